@@ -1,0 +1,1 @@
+"""A source, a family and a dialect, joined into a Checkpoint."""

@@ -1,0 +1,1 @@
+"""Quantized weights: their elements, packings, encoding and decoding."""

@@ -1,0 +1,88 @@
+"""One matrix in memory, in a single layout whichever exporter wrote it."""
+
+from dataclasses import dataclass, fields, replace
+
+import torch
+
+from moe_inspector.codecs.elements import decode
+from moe_inspector.model.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Quantized:
+    """A matrix as codes and scales: value = (element - zero point) x scale x global scale."""
+
+    scheme: Scheme
+    shape: tuple[int, int]
+    """The logical (out, in)."""
+    codes: torch.Tensor
+    """uint8, one code a byte. 4-bit codes are two a byte, the even column in the low nibble, so (out, in / 2).
+    Integer codes are unsigned. A matrix that is not quantized keeps its floats here."""
+    scales: torch.Tensor | None = None
+    """One per block, (ceil(out / rows), ceil(in / columns)): uint8 codes if E8M0 or E4M3, otherwise floats."""
+    zero_points: torch.Tensor | None = None
+    """The code that means zero in each block. Without it, integers are centred on 2^(bits - 1)."""
+    global_scale: torch.Tensor | None = None
+    """A float32 factor: one number, or (out, 1) where gate and up rows each have their own."""
+    group_index: torch.Tensor | None = None
+    """Each column's block, where activation ordering has scattered them."""
+    codebook: torch.Tensor | None = None
+    """Each code's value, where the file brings its own."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.codes.device
+
+    def to(self, device: torch.device | str) -> "Quantized":
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v.to(device) for k, v in values.items() if isinstance(v, torch.Tensor)})
+
+    def unpacked_codes(self) -> torch.Tensor:
+        """One code per weight, (out, in)."""
+        if self.scheme.bits != 4:
+            return self.codes
+        return torch.stack((self.codes & 15, self.codes >> 4), dim=-1).flatten(1)[:, : self.shape[1]]
+
+    def block_scales(self) -> torch.Tensor | None:
+        """The scales as float32, without the global one."""
+        if self.scales is None or self.scheme.scale is None:
+            return None
+        is_coded = self.scales.dtype == torch.uint8
+        return decode(self.scales, self.scheme.scale) if is_coded else self.scales.float()
+
+    def dequantize(self) -> torch.Tensor:
+        """The float32 matrix, (out, in), with rows in stored order."""
+        values = self._elements()
+        if (scales := self.block_scales()) is not None:
+            values *= self._per_weight(scales)
+        if self.global_scale is not None:
+            values *= self.global_scale
+        return values
+
+    def _elements(self) -> torch.Tensor:
+        codes = self.unpacked_codes()
+        if not self.scheme.quantized:
+            return codes.to(torch.float32, copy=True)
+        if self.codebook is not None:
+            return self.codebook[codes.int()]
+        if not self.scheme.integer:
+            return decode(codes, self.scheme.element)
+        if self.zero_points is None:
+            return codes.float() - (1 << (self.scheme.bits - 1))
+        return codes.float() - self._per_weight(self.zero_points.float())
+
+    def _per_weight(self, per_block: torch.Tensor) -> torch.Tensor:
+        rows, columns = self.scheme.block_on(self.shape)
+        per_row = per_block.repeat_interleave(rows, dim=0)[: self.shape[0]]
+        if self.group_index is not None:
+            return per_row[:, self.group_index.long()]
+        return per_row.repeat_interleave(columns, dim=1)[:, : self.shape[1]]
+
+    def __repr__(self) -> str:
+        return f"<Quantized {list(self.shape)}: {self.scheme.describe()}, on {self.device}>"
+
+
+def pack_nibbles(codes: torch.Tensor) -> torch.Tensor:
+    """Two 4-bit codes a byte, as Quantized holds them. An odd last column is paired with zero."""
+    padded = torch.nn.functional.pad(codes, (0, codes.shape[-1] % 2))
+    return padded[..., 0::2] | padded[..., 1::2] << 4

@@ -1,0 +1,1 @@
+"""What a config declares, and how tensors hold it."""

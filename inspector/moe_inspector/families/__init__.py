@@ -1,0 +1,1 @@
+"""From config keys and tensor names to an architecture and roles."""

@@ -1,0 +1,1 @@
+"""Fused requant and TopK, each as a torch reference, a Numba kernel and a Triton kernel."""

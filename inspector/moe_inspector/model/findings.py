@@ -1,0 +1,68 @@
+"""What a check returns."""
+
+import json
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from moe_inspector.model.module import Group
+
+Severity = Literal["error", "warning", "info"]
+Outcome = Literal["crash", "silent", "fallback"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+REPORT_FORMAT = 1
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One cause, with the numbers that prove it and the smallest change that helps."""
+
+    rule: str
+    severity: Severity
+    """error: will not load, or will be silently wrong. warning: loads, but worth knowing. info: a fact."""
+    outcome: Outcome | None = None
+    stack: str = "main"
+    layers: list[int] = []
+    modules: list[str] = []
+    """Name patterns, such as "model.layers.{3..4}.mlp.shared_experts.down_proj"."""
+    message: str
+    fix: str
+    groups: tuple[Group, ...] = ()
+    """The modules behind those patterns, which the map marks. Those that are missing have no tensors."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__struct_fields__ if name != "groups"}
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.severity} {self.rule}: {self.message!r}>"
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """Every finding, the worst first, and what could not be checked."""
+
+    source: str
+    findings: list[Finding]
+    not_checked: list[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no error was found. `not_checked` says how far that goes."""
+        return not any(finding.severity == "error" for finding in self.findings)
+
+    @property
+    def verdict(self) -> str:
+        """One line: "2 errors, 1 warning", or "No fault found"."""
+        counts = {level: sum(f.severity == level for f in self.findings) for level in ("error", "warning")}
+        words = [f"{n} {level}{'s' * (n > 1)}" for level, n in counts.items() if n]
+        return ", ".join(words) or "No fault found"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": REPORT_FORMAT,
+            "source": self.source,
+            "target": None,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "not_checked": self.not_checked,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())

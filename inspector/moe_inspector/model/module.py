@@ -1,0 +1,103 @@
+"""One weight matrix with its companion tensors, and a run of experts that are alike."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import Struct, structs
+
+from moe_inspector.model.patterns import fold_numbers
+from moe_inspector.model.scheme import Scheme
+from moe_inspector.model.storage import Part, Storage
+
+
+class Module(Struct, frozen=True, kw_only=True, eq=True):
+    """A weight as the checkpoint holds it. A stacked module holds one matrix per expert."""
+
+    name: str
+    """The stored name, less the tensor suffix."""
+    stack: str
+    """main, draft, bank, vision or other."""
+    layer: int | None
+    """The index in the name: a layer's, or in the bank stack a bank's."""
+    role: str
+    """routed, shared, router, dense, attention, embedding, head, norm or other."""
+    projection: str | None = None
+    """gate, up, down or gate_up in an MLP; in attention the name's last part, such as q_proj."""
+    expert: int | None = None
+    """The id of an expert that is stored by itself."""
+    experts: int | None = None
+    """How many experts a stacked tensor holds."""
+    shape: tuple[int, ...] = ()
+    """One expert's logical (out, in). Norms and the like keep their tensor's shape. Empty when unknown."""
+    declared: Scheme | None = None
+    """What the config says, as its exporter reads it. None when unknown."""
+    stored: Scheme | None = None
+    """What the headers show. None without headers, or in a format that we do not know."""
+    activations: Scheme | None = None
+    """How the config quantizes the inputs. None when it leaves them alone."""
+    tensors: tuple[Part, ...] = ()
+    """The stored tensors. Each is named `name + suffix`."""
+    storage: Storage | None = None
+    """How those tensors hold the scheme."""
+
+    @property
+    def scheme(self) -> Scheme | None:
+        """The stored scheme, or without headers the declared one."""
+        return self.stored if self.tensors else self.declared
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.shape) == 2
+
+    @property
+    def parameters(self) -> int:
+        """Logical weights and biases. Packed weights count unpacked, and scales do not count."""
+        weights = math.prod(self.shape) * (self.experts or 1) if self.shape else 0
+        return weights + sum(math.prod(part.shape) for part in self.tensors if part.key == "bias")
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.tensors)
+
+    def part(self, key: str) -> Part | None:
+        return next((part for part in self.tensors if part.key == key), None)
+
+    def __repr__(self) -> str:
+        experts = f"{self.experts} x " if self.experts else ""
+        return f"<Module {self.name!r}: {self.role}, {experts}{list(self.shape)}, {self.scheme}>"
+
+
+class Group(Module, frozen=True, kw_only=True):
+    """One projection of the experts of a layer that differ only in id, described by the first of them.
+
+    Any other module is a group of one, with no ids.
+    """
+
+    ids: tuple[int, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.ids) or 1
+
+    @property
+    def pattern(self) -> str:
+        """Every member's name in one: "model.layers.3.mlp.experts.{0..255}.down_proj"."""
+        return self.name_of(fold_numbers(self.ids))
+
+    def name_of(self, expert: int | str | None) -> str:
+        if not self.ids:
+            return self.name
+        head, _, tail = self.name.partition(f".experts.{self.expert}.")
+        return f"{head}.experts.{expert}.{tail}"
+
+    def member(self, expert: int | None) -> Module:
+        fields = structs.asdict(self) | {"name": self.name_of(expert), "expert": expert if self.ids else None}
+        del fields["ids"]
+        return Module(**fields)
+
+    def members(self) -> Iterator[Module]:
+        return map(self.member, self.ids or (None,))
+
+    def narrowed(self, ids: tuple[int, ...]) -> "Group":
+        """The same group with only these experts."""
+        return structs.replace(self, name=self.name_of(ids[0]), expert=ids[0], ids=ids)

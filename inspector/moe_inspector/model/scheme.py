@@ -1,0 +1,106 @@
+"""A quantization scheme as a value, apart from how any exporter packs it."""
+
+from msgspec import Struct
+
+WHOLE = -1
+"""In a block: one scale covers this whole axis."""
+
+FLOATS = ("fp32", "fp16", "bf16")
+ELEMENT_BITS = {
+    "fp32": 32,
+    "fp16": 16,
+    "bf16": 16,
+    "fp8_e4m3": 8,
+    "fp8_e4m3fnuz": 8,
+    "fp8_e5m2": 8,
+    "fp6_e2m3": 6,
+    "fp6_e3m2": 6,
+    "fp4_e2m1": 4,
+    "nf4": 4,
+    **{f"int{bits}": bits for bits in range(2, 9)},
+}
+_SPOKEN = {"fp8_e4m3": "fp8", "fp8_e4m3fnuz": "fp8-fnuz", "fp6_e2m3": "fp6", "fp4_e2m1": "fp4"}
+
+
+class Scheme(Struct, frozen=True, cache_hash=True):
+    """How the values of one matrix are represented."""
+
+    element: str
+    """A key of ELEMENT_BITS."""
+    block: tuple[int, int] | None = None
+    """Rows by columns per scale, -1 for a whole axis. None without scales."""
+    scale: str | None = None
+    """The scales' type: e8m0, fp8_e4m3, fp32, fp16 or bf16. None without scales."""
+    zero_point: bool = False
+    """Whether the scheme is asymmetric."""
+    global_scale: bool = False
+    """Whether one more factor scales the whole matrix."""
+
+    @property
+    def bits(self) -> int:
+        return ELEMENT_BITS[self.element]
+
+    @property
+    def quantized(self) -> bool:
+        return self.element not in FLOATS
+
+    @property
+    def integer(self) -> bool:
+        return self.element.startswith("int")
+
+    @property
+    def name(self) -> str:
+        """What people say: mxfp4, nvfp4, fp8-block, int4-g128."""
+        element = _SPOKEN.get(self.element, self.element.replace("_", "-"))
+        if self.block is None or self.element == "nf4":
+            return element
+        if self.scale == "e8m0" and self.block == (1, 32):
+            return f"mx{element}"
+        if self.element == "fp4_e2m1" and self.scale == "fp8_e4m3" and self.block == (1, 16):
+            return "nvfp4"
+        named = {(WHOLE, WHOLE): "tensor", (1, WHOLE): "channel"}
+        grain = named.get(self.block) or (f"g{self.block[1]}" if self.block[0] == 1 else "block")
+        return f"{element}-{grain}" + "-asym" * self.zero_point
+
+    def describe(self) -> str:
+        """The name with its numbers: "mxfp4 (4 bits, e8m0 scale per 1x32)"."""
+        if self.block is None:
+            return f"{self.name} (no scales)" if self.quantized else self.name
+        named = {(WHOLE, WHOLE): "tensor", (1, WHOLE): "row"}
+        grain = named.get(self.block) or "{}x{}".format(*self.block)
+        extras = ", zero point" * self.zero_point + ", global scale" * self.global_scale
+        return f"{self.name} ({self.bits} bits, {self.scale} scale per {grain}{extras})"
+
+    def block_on(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The block's real size on a matrix of this shape."""
+        rows, columns = (
+            max(1, size if step == WHOLE else min(step, size))
+            for step, size in zip(self.block or (WHOLE, WHOLE), shape, strict=True)
+        )
+        return rows, columns
+
+    def grid_on(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """How many scales a matrix of this shape has, down and across. Edge blocks may be partial."""
+        rows, columns = self.block_on(shape)
+        return -(-shape[0] // rows), -(-shape[1] // columns)
+
+    @property
+    def kind(self) -> "Scheme":
+        """This scheme less the width of its floats, which loaders convert freely."""
+        if not self.quantized:
+            return BF16
+        if self.scale in FLOATS:
+            return Scheme(self.element, self.block, "fp32", self.zero_point, self.global_scale)
+        return self
+
+    def __str__(self) -> str:
+        return self.name
+
+
+BF16 = Scheme("bf16")
+MXFP4 = Scheme("fp4_e2m1", (1, 32), "e8m0")
+MXFP8 = Scheme("fp8_e4m3", (1, 32), "e8m0")
+NVFP4 = Scheme("fp4_e2m1", (1, 16), "fp8_e4m3", global_scale=True)
+FP8_BLOCK = Scheme("fp8_e4m3", (128, 128), "fp32")
+FP8_CHANNEL = Scheme("fp8_e4m3", (1, WHOLE), "fp32")
+FP8_TENSOR = Scheme("fp8_e4m3", (WHOLE, WHOLE), "fp32")

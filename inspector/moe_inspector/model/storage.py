@@ -1,0 +1,56 @@
+"""How tensors hold a scheme. The same scheme is packed differently by each exporter."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+DTYPE_BITS = {
+    "F4": 4,
+    **dict.fromkeys(["F6_E2M3", "F6_E3M2"], 6),
+    **dict.fromkeys(["BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"], 8),
+    **dict.fromkeys(["U16", "I16", "F16", "BF16"], 16),
+    **dict.fromkeys(["U32", "I32", "F32"], 32),
+    **dict.fromkeys(["U64", "I64", "F64", "C64"], 64),
+}
+
+
+class Part(Struct, frozen=True, gc=False):
+    """One of a module's tensors, as its header describes it."""
+
+    key: str
+    """What the tensor is, however it is joined to the name: weight, weight_scale_inv, bias."""
+    suffix: str
+    """What follows the module's name: ".weight", "_scale_inv", or nothing."""
+    dtype: str
+    shape: tuple[int, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * DTYPE_BITS.get(self.dtype, 0) // 8
+
+    def __str__(self) -> str:
+        return f"{self.suffix.lstrip('._') or 'weight'} {self.dtype} {list(self.shape)}"
+
+
+class Storage(Struct, frozen=True, kw_only=True):
+    """Which part holds what, by its key, and how to unpack it."""
+
+    codes: str = "weight"
+    scales: str | None = None
+    zero_points: str | None = None
+    global_scale: str | None = None
+    group_index: str | None = None
+    packing: Literal["none", "rows", "columns", "awq", "flat"] = "none"
+    """Several codes in a word: a little-endian bit stream along each stored row or column, AWQ's order along
+    each row, or the whole matrix flattened with the high nibble first."""
+    transposed: bool = False
+    """Codes and scales are stored as (in, out)."""
+    interleaved: bool = False
+    """Gate and up alternate by row, rather than forming two halves."""
+    twos_complement: bool = False
+    zero_point_offset: int = 0
+    """Added to each stored zero point: GPTQ v1 stores one less."""
+    divide_by_global_scale: bool = False
+    contradiction: str | None = None
+    """Why these tensors' shapes cannot belong together, if they cannot."""

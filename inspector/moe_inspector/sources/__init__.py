@@ -1,0 +1,1 @@
+"""Config files, tensor headers and byte ranges, from a folder, the Hub or a snapshot."""
