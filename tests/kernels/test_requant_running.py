@@ -98,12 +98,7 @@ assert sys.modules["moe_inspector.kernels.requant.cpu"]._requantize_rows.stats.c
     assert child.returncode == 0, child.stderr
 
 
-@pytest.mark.parametrize(
-    ("source", "scales", "measure"),
-    [("*u8", "*fp32", True), ("*u8", "*u8", False), ("*i16", "*fp32", False)],
-    ids=["fp8-block-with-stats", "mxfp8", "bf16"],
-)
-def test_gpu_builds_load_128_bits_and_do_not_spill(source, scales, measure):
+def build(source, scales, constants, **options):
     gpu = pytest.importorskip("moe_inspector.kernels.requant.gpu")
     signature = {
         "source_ptr": source,
@@ -114,13 +109,23 @@ def test_gpu_builds_load_128_bits_and_do_not_spill(source, scales, measure):
         "histograms_ptr": "*i64",
         "bin_density": "fp32",
     }
-    sizes = ["rows", "columns", "block_rows", "block_columns", "carry"]
-    builds = compile_ahead(
-        f"{gpu.__name__}:requantize_tile",
-        signature | dict.fromkeys(sizes, "i32"),
-        {"SCALE_PER_GROUP": True, "MEASURE": measure, **gpu.TILING},
-        divisible=["columns", "block_columns"],
-        **gpu.LAUNCH_OPTIONS,
-    )
-    for target, build in builds.items():
-        assert (max(build.load_bits), build.spilled_bytes) == (128, 0), target
+    sizes = dict.fromkeys(["rows", "columns", "block_rows", "block_columns", "carry"], "i32")
+    constants = {"SCALE_PER_GROUP": True, "MEASURE": False, **gpu.TILING, **constants}
+    kernel = f"{gpu.__name__}:requantize_tile"
+    return compile_ahead(kernel, signature | sizes, constants, **options, **gpu.LAUNCH_OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("source", "scales", "constants"),
+    [("*u8", "*fp32", {"MEASURE": True}), ("*u8", "*u8", {"block_rows": 1}), ("*i16", "*fp32", {})],
+    ids=["fp8-block-with-stats", "mxfp8", "bf16"],
+)
+def test_gpu_builds_load_128_bits_and_do_not_spill(source, scales, constants):
+    for target, built in build(source, scales, constants, divisible=["columns", "block_columns"]).items():
+        assert (max(built.load_bits), built.spilled_bytes) == (128, 0), target
+
+
+def test_gpu_builds_where_the_jit_makes_sizes_of_one_constant():
+    ones = dict.fromkeys(["rows", "columns", "block_rows", "block_columns"], 1)
+    constants = ones | {"SCALE_PER_GROUP": False, "MEASURE": True}
+    assert build("*u8", "*fp32", constants, targets=["sm_90"])["sm_90"].registers > 0

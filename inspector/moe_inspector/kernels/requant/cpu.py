@@ -1,4 +1,4 @@
-"""Fused requant with Numba, one group of 32 to a vector.
+"""Fused requant to MXFP4 with Numba, one group of 32 to a vector.
 
 Each row is decoded into a float32 buffer that stays in cache, and encoded from there. So a new source
 needs only a decoder, a new target only an encoder, and one compiled function serves every pair.

@@ -1,4 +1,4 @@
-"""Fused requant with Triton, for CUDA and ROCm alike.
+"""Fused requant to MXFP4 with Triton, for CUDA and ROCm alike.
 
 Formats are decoded and rounded on their bits. sm_80 has no E4M3 type, and Triton's interpreter, which runs
 the tests where there is no GPU, converts narrow floats wrongly.
@@ -22,17 +22,17 @@ LAUNCH_OPTIONS = {"num_warps": 4, "enable_fp_fusion": False}
 
 
 @triton.jit
-def _as_float(bits):
+def _as_float(bits: tl.tensor) -> tl.tensor:
     return bits.to(tl.float32, bitcast=True)
 
 
 @triton.jit
-def _as_bits(values):
+def _as_bits(values: tl.tensor) -> tl.tensor:
     return values.to(tl.int32, bitcast=True)
 
 
 @triton.jit
-def _decode_e4m3(stored):
+def _decode_e4m3(stored: tl.tensor) -> tl.tensor:
     codes = stored.to(tl.int32)
     fields = codes & 0x7F
     as_normal = _as_float((fields << 20) + ((127 - 7) << 23))
@@ -42,7 +42,7 @@ def _decode_e4m3(stored):
 
 
 @triton.jit
-def _decode_scales(stored):
+def _decode_scales(stored: tl.tensor) -> tl.tensor:
     if stored.dtype == tl.uint8:
         codes = stored.to(tl.int32)
         # 2^-127 is a float32 denormal, and the same mantissa bit turns code 255 into NaN.
@@ -53,7 +53,7 @@ def _decode_scales(stored):
 
 
 @triton.jit
-def _round_to_e2m1(magnitudes):
+def _round_to_e2m1(magnitudes: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """The nearest codes, without a sign, and their values."""
     clamped = tl.minimum(magnitudes, 6.0)
     # At 2^22 times a value's own binade, float32 is as coarse as E2M1: adding that does the rounding.
@@ -64,7 +64,9 @@ def _round_to_e2m1(magnitudes):
 
 
 @triton.jit
-def _store_totals(totals_ptr, before, growth, scale_codes, skipped):
+def _store_totals(
+    totals_ptr: tl.tensor, before: tl.tensor, growth: tl.tensor, scale_codes: tl.tensor, skipped: tl.tensor
+) -> None:
     # The scale joins in float64, where no square overflows or vanishes.
     scale = ((scale_codes.to(tl.int64) + (1023 - 127)) << 52).to(tl.float64, bitcast=True)
     tl.store(totals_ptr, tl.sum(tl.sum(before * before, 2).to(tl.float64) * scale * scale))
@@ -76,7 +78,7 @@ def _store_totals(totals_ptr, before, growth, scale_codes, skipped):
 
 
 @triton.jit
-def _count(histogram_ptr, positions, BINS: tl.constexpr):
+def _count(histogram_ptr: tl.tensor, positions: tl.tensor, BINS: tl.constexpr) -> None:
     # tl.floor may flush a negative denormal to zero, which would move it up a bin.
     truncated = positions.to(tl.int32)
     bins = truncated - (truncated.to(tl.float32) > positions).to(tl.int32) + BINS // 2
@@ -86,25 +88,25 @@ def _count(histogram_ptr, positions, BINS: tl.constexpr):
 
 @triton.jit
 def requantize_tile(
-    source_ptr,
-    source_scales_ptr,
-    codes_ptr,
-    scales_ptr,
-    totals_ptr,
-    histograms_ptr,
-    rows,
-    columns,
-    block_rows,
-    block_columns,
-    carry,
-    bin_density,
+    source_ptr: tl.tensor,
+    source_scales_ptr: tl.tensor,
+    codes_ptr: tl.tensor,
+    scales_ptr: tl.tensor,
+    totals_ptr: tl.tensor,
+    histograms_ptr: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    block_rows: tl.tensor,
+    block_columns: tl.tensor,
+    carry: tl.tensor,
+    bin_density: tl.tensor,
     SCALE_PER_GROUP: tl.constexpr,
     MEASURE: tl.constexpr,
     TILE_ROWS: tl.constexpr,
     TILE_GROUPS: tl.constexpr,
     BINS: tl.constexpr,
     HISTOGRAMS: tl.constexpr,
-):
+) -> None:
     """One tile to MXFP4, as (rows, groups, 32). SCALE_PER_GROUP: no group straddles two source blocks."""
     tile = tl.program_id(0).to(tl.int64)
     groups = tl.cdiv(tl.cast(columns, tl.int64), 32)
