@@ -52,7 +52,7 @@ def _score(logits: tl.tensor, usable: tl.tensor, SCORING: tl.constexpr) -> tl.te
         small = tl.exp(-tl.abs(z))
         # log1p without libdevice: the second term puts back what the addition rounded away.
         rounded = 1.0 + small
-        log1p = tl.log(rounded) + (small - (rounded - 1.0)) / rounded
+        log1p = tl.log(rounded) + (small - (rounded - 1.0))
         scores = tl.sqrt(tl.maximum(z, 0.0) + log1p)
     return tl.where(usable, scores.to(tl.float32), 0.0)
 

@@ -28,7 +28,9 @@ def score(logits: torch.Tensor, scoring: str) -> torch.Tensor:
     if scoring == "softmax":
         scores = z.softmax(dim=1).nan_to_num(nan=0.0)
     elif scoring == "sigmoid":
-        scores = z.sigmoid()
+        # The kernels' form of 1 / (1 + exp(-z)). Near z = 0 another form rounds some scores differently.
+        small = torch.exp(-z.abs())
+        scores = torch.where(z < 0, small, 1.0) / (1 + small)
     else:
         scores = torch.logaddexp(z, torch.zeros_like(z)).sqrt()
     return scores.float()
