@@ -1,14 +1,16 @@
 """Find out why a quantized Mixture-of-Experts checkpoint will not load, or talks nonsense.
 
-    import moe_inspector as mi
+import moe_inspector as mi
 
-    checkpoint = mi.open("sample:minimax-m3-quark-fp8-shared")
-    mi.check(checkpoint)
+checkpoint = mi.open("sample:minimax-m3-quark-fp8-shared")
+mi.check(checkpoint)
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from moe_inspector.api import check, open
+from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.errors import Error, NoWeights
 from moe_inspector.model.findings import Finding, Report
 from moe_inspector.model.module import Module
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Checkpoint",
     "Error",
     "Finding",
     "Module",
@@ -31,6 +34,8 @@ __all__ = [
     "Report",
     "Routing",
     "Scheme",
+    "check",
+    "open",
     "read",
     "requantize",
     "topk",

@@ -46,9 +46,7 @@ def compile_ahead(kernel, signature, constants, *, divisible=(), targets=tuple(T
         pytest.skip("Triton is not installed")
     job = [kernel, signature, constants, list(divisible), list(targets), options]
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    child = subprocess.run(
-        [sys.executable, __file__, json.dumps(job)], env=environment, capture_output=True, text=True
-    )
+    child = subprocess.run([sys.executable, __file__, json.dumps(job)], env=environment, capture_output=True, text=True)
     assert child.returncode == 0, child.stderr
     return {target: Build(**build) for target, build in json.loads(child.stdout.splitlines()[-1]).items()}
 

@@ -52,9 +52,7 @@ def expected_bytes(values, recipe):
     tiny = to_mx(beside_four.flatten(1), torch.float4_e2m1fn_x2, 32)[1].view(torch.uint8) & 15
     codes = to_mx(groups, torch.float4_e2m1fn_x2, 32, MODES[recipe])[1].view(torch.uint8)
     codes = torch.where(scales == 0, tiny[:, 0::2] | tiny[:, 1::2] << 4, codes)
-    return codes.reshape(rows, -1)[:, : (columns + 1) // 2], torch.where(finite, scales, 255).reshape(
-        rows, -1
-    )
+    return codes.reshape(rows, -1)[:, : (columns + 1) // 2], torch.where(finite, scales, 255).reshape(rows, -1)
 
 
 def assert_stats_match_float64(result, values):
@@ -189,9 +187,7 @@ def test_a_group_that_is_not_finite_decodes_to_nan_and_is_skipped(poison, backen
     spoiled[0, :32] = spoiled[1, 64:] = True
     assert torch.equal(result.quantized.dequantize().isnan(), spoiled)
     assert (result.stats.skipped, result.stats.count) == (38, 102)
-    assert torch.equal(
-        requantize(values, stats=False, backend=backend).quantized.codes, result.quantized.codes
-    )
+    assert torch.equal(requantize(values, stats=False, backend=backend).quantized.codes, result.quantized.codes)
 
 
 def test_zeros_keep_their_sign_under_the_smallest_scale(backend):

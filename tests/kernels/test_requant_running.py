@@ -16,9 +16,7 @@ from moe_inspector.model.scheme import FP8_BLOCK, MXFP8
 from tests.kernels.aot import compile_ahead
 
 ONES = torch.ones(2, 32)
-FP8 = Quantized(
-    scheme=FP8_BLOCK, shape=(2, 256), codes=torch.ones(2, 256, dtype=torch.uint8), scales=torch.ones(1, 2)
-)
+FP8 = Quantized(scheme=FP8_BLOCK, shape=(2, 256), codes=torch.ones(2, 256, dtype=torch.uint8), scales=torch.ones(1, 2))
 
 
 @pytest.mark.parametrize(

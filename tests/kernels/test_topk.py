@@ -104,9 +104,7 @@ def test_logits_one_bit_apart_rank_as_in_the_reference(backend, scoring):
 @pytest.mark.parametrize("scoring", SCORINGS)
 def test_scores_are_the_reference_bits_from_underflow_to_saturation(backend, scoring):
     halfway_between_sigmoids = torch.arange(-64, 64) * 2.0**-24
-    logits = torch.cat([torch.linspace(-220, 40, 1024), 4 * noise(1024), halfway_between_sigmoids]).view(
-        -1, 8
-    )
+    logits = torch.cat([torch.linspace(-220, 40, 1024), 4 * noise(1024), halfway_between_sigmoids]).view(-1, 8)
     routing = Routing(top_k=8, scoring=scoring)
     weights, _ = topk(logits, routing, backend=backend)
     assert torch.equal(weights, reference.route(logits, routing)[0])

@@ -30,9 +30,7 @@ def deepseek_v3():
 
 
 def qwen3_moe(renormalize=True):
-    config = Qwen3MoeConfig(
-        hidden_size=HIDDEN, num_experts=128, num_experts_per_tok=8, norm_topk_prob=renormalize
-    )
+    config = Qwen3MoeConfig(hidden_size=HIDDEN, num_experts=128, num_experts_per_tok=8, norm_topk_prob=renormalize)
     return Qwen3MoeTopKRouter(config), Routing(top_k=8, renormalize=renormalize)
 
 

@@ -1,11 +1,13 @@
 """One matrix in memory, in a single layout whichever exporter wrote it."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import torch
+from msgspec import structs
 
 from moe_inspector.codecs.elements import decode
-from moe_inspector.model.scheme import Scheme
+from moe_inspector.model.scheme import WHOLE, Scheme
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,7 +37,32 @@ class Quantized:
 
     def to(self, device: torch.device | str) -> "Quantized":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v.to(device) for k, v in values.items() if isinstance(v, torch.Tensor)})
+        moved: dict[str, Any] = {k: v.to(device) for k, v in values.items() if isinstance(v, torch.Tensor)}
+        return replace(self, **moved)
+
+    def rows(self, which: slice) -> "Quantized":
+        """Some of the rows. Where that cuts through blocks, each row gets its own copy of its scales."""
+        kept = range(self.shape[0])[which]
+        scheme, height = self.scheme, self.scheme.block_on(self.shape)[0]
+        if scheme.block is None or scheme.block[0] == WHOLE:
+            blocks = [0]
+        elif kept.step == 1 and kept.start % height == 0:
+            blocks = list(range(kept.start // height, -(-kept.stop // height)))
+        else:
+            scheme, blocks = (
+                structs.replace(scheme, block=(1, scheme.block[1])),
+                [row // height for row in kept],
+            )
+        per_row = self.global_scale is not None and self.global_scale.ndim > 0
+        return replace(
+            self,
+            scheme=scheme,
+            shape=(len(kept), self.shape[1]),
+            codes=self.codes[which].contiguous(),
+            scales=None if self.scales is None else self.scales[blocks],
+            zero_points=None if self.zero_points is None else self.zero_points[blocks],
+            global_scale=self.global_scale[which] if per_row and self.global_scale is not None else self.global_scale,
+        )
 
     def unpacked_codes(self) -> torch.Tensor:
         """One code per weight, (out, in)."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -35,6 +36,8 @@ class Module(Struct, frozen=True, kw_only=True, eq=True):
     """What the headers show. None without headers, or in a format that we do not know."""
     activations: Scheme | None = None
     """How the config quantizes the inputs. None when it leaves them alone."""
+    static_activations: bool = False
+    """Whether the inputs' scale is calibrated and stored, rather than computed on the fly."""
     tensors: tuple[Part, ...] = ()
     """The stored tensors. Each is named `name + suffix`."""
     storage: Storage | None = None
@@ -44,6 +47,15 @@ class Module(Struct, frozen=True, kw_only=True, eq=True):
     def scheme(self) -> Scheme | None:
         """The stored scheme, or without headers the declared one."""
         return self.stored if self.tensors else self.declared
+
+    @property
+    def leaf(self) -> str:
+        """The last part of the name."""
+        return self.name.rpartition(".")[2]
+
+    @property
+    def in_language_model(self) -> bool:
+        return self.stack in ("main", "draft", "bank")
 
     @property
     def is_matrix(self) -> bool:
@@ -91,7 +103,10 @@ class Group(Module, frozen=True, kw_only=True):
         return f"{head}.experts.{expert}.{tail}"
 
     def member(self, expert: int | None) -> Module:
-        fields = structs.asdict(self) | {"name": self.name_of(expert), "expert": expert if self.ids else None}
+        fields: dict[str, Any] = structs.asdict(self) | {
+            "name": self.name_of(expert),
+            "expert": expert if self.ids else None,
+        }
         del fields["ids"]
         return Module(**fields)
 

@@ -13,6 +13,8 @@ DTYPE_BITS = {
     **dict.fromkeys(["U32", "I32", "F32"], 32),
     **dict.fromkeys(["U64", "I64", "F64", "C64"], 64),
 }
+CODE_KEYS = ("weight", "weight_packed", "qweight", "blocks")
+"""The parts that hold the weights themselves."""
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -28,6 +30,13 @@ class Part(Struct, frozen=True, gc=False):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * DTYPE_BITS.get(self.dtype, 0) // 8
+
+    def of_one(self, experts: int | None) -> "Part":
+        """One expert's share of a stacked tensor. A tensor that serves them all stays whole."""
+        if not experts or not self.shape or self.shape[0] % experts:
+            return self
+        rows = self.shape[0] // experts
+        return Part(self.key, self.suffix, self.dtype, self.shape[1:] if rows == 1 else (rows, *self.shape[1:]))
 
     def __str__(self) -> str:
         return f"{self.suffix.lstrip('._') or 'weight'} {self.dtype} {list(self.shape)}"

@@ -65,9 +65,7 @@ def requantize(
     try:
         kernel = import_module(f"{__name__}.{name}")
     except ImportError as error:
-        raise BackendUnavailable(
-            f'The {name} backend cannot run: {error}. Use backend="reference".'
-        ) from error
+        raise BackendUnavailable(f'The {name} backend cannot run: {error}. Use backend="reference".') from error
     quantized, measured = kernel.requantize(matrix.to(device), encoding, rules, bool(stats))
     return Requantized(quantized.to(matrix.device), measured, name)
 

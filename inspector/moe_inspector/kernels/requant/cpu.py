@@ -63,9 +63,7 @@ def _peak_bits(values: Memory, group: Vector) -> Vector:
     return ((values + group * MX_GROUP).load(I32, MX_GROUP) & MAGNITUDE).fold(Vector.max)
 
 
-def _round_to_e2m1(
-    values: Memory, group: Vector, scale_code: Vector
-) -> tuple[Vector, Vector, Vector, Vector]:
+def _round_to_e2m1(values: Memory, group: Vector, scale_code: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     """Codes and sign bits; then, in units of the scale, the magnitudes before and after rounding."""
     bits = (values + group * MX_GROUP).load(I32, MX_GROUP)
     inverse_scale = ((scale_code.to(I32) * -1 + 254) << 23).view(F32)
@@ -123,9 +121,7 @@ def _encode_and_measure_group(
 
 
 @compiled
-def _decode_e4m3_row(
-    codes: Array, scale_bytes: Array, is_e8m0: bool, block_columns: int, values: Array
-) -> None:
+def _decode_e4m3_row(codes: Array, scale_bytes: Array, is_e8m0: bool, block_columns: int, values: Array) -> None:
     columns = len(codes)
     float_scales = scale_bytes[: 0 if is_e8m0 else len(scale_bytes)].view(np.float32)
     for block, start in enumerate(range(0, columns, block_columns)):
@@ -224,9 +220,7 @@ def _bytes(matrix: torch.Tensor) -> Array:
     return flat.reshape(matrix.shape[0], matrix.shape[1] * matrix.element_size())
 
 
-def requantize(
-    source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool
-) -> tuple[Quantized, Stats | None]:
+def requantize(source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool) -> tuple[Quantized, Stats | None]:
     rows, columns = source.shape
     stored = operand(source)
     codes, scales = empty_mxfp4(source)

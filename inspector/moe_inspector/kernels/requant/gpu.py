@@ -119,9 +119,7 @@ def requantize_tile(
 
     stored = tl.load(source_ptr + row * columns + column, mask=inside, other=0)
     if stored.dtype == tl.uint8:
-        row_scales_ptr = source_scales_ptr + row // block_rows * tl.cdiv(
-            tl.cast(columns, tl.int64), block_columns
-        )
+        row_scales_ptr = source_scales_ptr + row // block_rows * tl.cdiv(tl.cast(columns, tl.int64), block_columns)
         if SCALE_PER_GROUP:
             source_scales = tl.load(row_scales_ptr + group * 32 // block_columns, mask=group_inside, other=0)
         else:
@@ -154,9 +152,7 @@ def requantize_tile(
         _count(histograms_ptr + tile % HISTOGRAMS * BINS, errors * bin_density, BINS)
 
 
-def requantize(
-    source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool
-) -> tuple[Quantized, Stats | None]:
+def requantize(source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool) -> tuple[Quantized, Stats | None]:
     rows, columns = source.shape
     stored = operand(source)
     codes, scales = empty_mxfp4(source)

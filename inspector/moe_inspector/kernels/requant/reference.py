@@ -9,9 +9,7 @@ from moe_inspector.codecs.recipes import Recipe
 from moe_inspector.kernels.requant.stats import BINS, Stats, bins_per_unit, summarize
 
 
-def requantize(
-    source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool
-) -> tuple[Quantized, Stats | None]:
+def requantize(source: Quantized, encoding: Encoding, recipe: Recipe, stats: bool) -> tuple[Quantized, Stats | None]:
     values = source.dequantize()
     result = encoding.encode(values, encoding.scheme, recipe)
     return result, measure(values, result, encoding.error_bound) if stats else None

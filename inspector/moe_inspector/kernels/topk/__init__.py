@@ -69,9 +69,7 @@ def _check_tensors(logits: torch.Tensor, bias: torch.Tensor | None) -> None:
         return
     _check_floats("bias", bias)
     if bias.shape != logits.shape[1:]:
-        raise UsageError(
-            f"bias must have one value per expert, shape [{logits.shape[1]}], not {list(bias.shape)}."
-        )
+        raise UsageError(f"bias must have one value per expert, shape [{logits.shape[1]}], not {list(bias.shape)}.")
 
 
 def _check_floats(name: str, value: object) -> None:

@@ -143,13 +143,9 @@ def topk_kernel(
         tl.store(ids_ptr + row + TOP_K + shared, GROUPS * GROUP_SIZE + shared, is_shared)
 
 
-def specialize(
-    routing: Routing, experts: int, tile_elements: int = TILE_ELEMENTS
-) -> tuple[dict[str, int | str], int]:
+def specialize(routing: Routing, experts: int, tile_elements: int = TILE_ELEMENTS) -> tuple[dict[str, int | str], int]:
     """The kernel's compile-time arguments for a router, and the number of warps to run it with."""
-    groups, top_groups = (
-        (routing.groups, routing.top_groups) if routing.top_groups < routing.groups else (1, 1)
-    )
+    groups, top_groups = (routing.groups, routing.top_groups) if routing.top_groups < routing.groups else (1, 1)
     tile_groups = triton.next_power_of_2(groups)
     tile_members = triton.next_power_of_2(experts // groups)
     per_token = tile_groups * tile_members

@@ -1,0 +1,100 @@
+"""An opened checkpoint."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from msgspec import structs
+
+from moe_inspector.checkpoint.grouping import bundle
+from moe_inspector.checkpoint.modules import Modules
+from moe_inspector.checkpoint.placing import place
+from moe_inspector.checkpoint.resolving import Resolver
+from moe_inspector.dialects.declaration import UNKNOWN, Declaration
+from moe_inspector.dialects.matching import BadPattern, Names
+from moe_inspector.dialects.registry import read_declarations
+from moe_inspector.families.blueprint import Blueprint
+from moe_inspector.families.settings import Settings
+from moe_inspector.families.sizes import read_architecture, read_routing
+from moe_inspector.model.errors import NotFound, SourceError
+from moe_inspector.model.module import Group, Module
+from moe_inspector.sources.configs import CONFIG
+from moe_inspector.sources.contents import LOST, Contents
+
+
+class Checkpoint:
+    """A checkpoint's config and tensor headers. `moe_inspector.open` makes one, and reads no weights to do so."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.source = contents.label
+        self.config = contents.configs.get(CONFIG, {})
+        self.settings = Settings(self.config)
+        self.architecture = read_architecture(self.settings)
+        self.routing = read_routing(self.settings, self.architecture)
+        self.blueprint = Blueprint(self.settings, self.architecture)
+        self.has_headers = any(entry.dtype != LOST for entry in contents.tensors.values())
+        self.has_weights = bool(contents.shards)
+        self.declarations = read_declarations(contents.configs, self.settings)
+        self.groups = self._resolve()
+        self.modules = Modules(self.groups)
+
+    def _resolve(self) -> list[Group]:
+        if self.contents.tensors:
+            placed = place(bundle(self.contents.tensors), self.blueprint)
+        elif not (placed := list(self.blueprint.groups())) and not self.contents.damage:
+            raise SourceError(f"{self.source} holds no tensors, and no config that gives a number of layers.")
+        try:
+            return Resolver(placed, self.blueprint, self.declaration).resolve()
+        except BadPattern as error:
+            self.declarations[0] = replace(
+                self.declaration,
+                default=UNKNOWN,
+                routed_default=None,
+                entries=Names(),
+                skips=Names(),
+                problem=str(error),
+            )
+            return Resolver(placed, self.blueprint, self.declaration).resolve()
+
+    @property
+    def declaration(self) -> Declaration:
+        """The one that engines would use."""
+        return self.declarations[0]
+
+    @cached_property
+    def parameters(self) -> int:
+        """Logical weights, with packed ones unpacked and each bank counted once."""
+        return sum(group.parameters * group.count for group in self.groups)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum(group.nbytes * group.count for group in self.groups)
+
+    @property
+    def bits_per_weight(self) -> float | None:
+        """All stored bits, scales included, per parameter. None unless every header was read."""
+        is_whole = self.has_headers and all(entry.dtype != LOST for entry in self.contents.tensors.values())
+        return 8 * self.nbytes / self.parameters if is_whole and self.parameters else None
+
+    @property
+    def unclassified(self) -> list[str]:
+        """Modules of the language model that no naming pattern explains."""
+        return [group.pattern for group in self.groups if group.role == "other" and group.in_language_model]
+
+    def expert(self, layer: int, expert: int, projection: str) -> Module:
+        """One expert's gate, up or down (or gate_up, where they are fused), however the experts are laid out."""
+        bank = self.architecture.bank_of(layer) if 0 <= layer < self.architecture.layers else None
+        homes = [("bank", bank), ("main", layer)] + [("draft", layer)] * (layer >= self.architecture.layers)
+        routed = [g for g in self.groups if g.role == "routed" and (g.stack, g.layer) in homes]
+        if not routed:
+            raise NotFound(f"Layer {layer} of {self.source} has no routed experts.")
+        for group in routed:
+            is_half = group.projection == "gate_up" and projection in ("gate", "up")
+            if (is_half or group.projection == projection) and expert in (group.ids or range(group.experts or 0)):
+                shape = (group.shape[0] // 2, *group.shape[1:]) if is_half and group.shape else group.shape
+                return structs.replace(group.member(expert), expert=expert, projection=projection, shape=shape)
+        raise NotFound(f"Layer {layer} of {self.source} has no projection {projection!r} of expert {expert}.")
+
+    def __repr__(self) -> str:
+        sizes = self.architecture
+        return f"<Checkpoint {self.source!r}: {sizes.layers} layers, {sizes.experts} experts>"

@@ -1,0 +1,64 @@
+"""Each bundle of tensors gets its stack, layer and role."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from moe_inspector.checkpoint.grouping import Bundle
+from moe_inspector.families.blueprint import Blueprint
+from moe_inspector.families.names import locate
+from moe_inspector.model.module import Group
+from moe_inspector.model.storage import CODE_KEYS, Part
+
+_STACKS = ("main", "bank", "draft", "vision", "other")
+
+
+def place(bundles: Iterable[Bundle], blueprint: Blueprint) -> list[Group]:
+    sizes = blueprint.architecture
+    groups, prefixes = [], []
+    for name, ids, parts in bundles:
+        codes = next((part for part in parts if part.key in CODE_KEYS), None)
+        where = locate(name, sizes.layers, codes is not None and len(codes.shape) >= 3)
+        is_stacked = where.role == "routed" and not ids and where.projection is not None
+        prefixes.append(where.prefix)
+        groups.append(
+            Group(
+                name=name,
+                stack=where.stack,
+                layer=where.layer,
+                role=where.role if ids or is_stacked or where.role != "routed" else "other",
+                projection=where.projection,
+                expert=ids[0] if ids else None,
+                experts=_stack_size(codes or parts[0], sizes.experts) if is_stacked else None,
+                ids=ids,
+                tensors=parts,
+            )
+        )
+    return sorted(_keep_one_main_stack(groups, prefixes), key=_reading_order)
+
+
+def _stack_size(codes: Part, claimed: int) -> int:
+    """DBRX has no axis for its experts: it piles them up along the rows."""
+    return codes.shape[0] if len(codes.shape) >= 3 else max(claimed, 1)
+
+
+def _keep_one_main_stack(groups: list[Group], prefixes: list[str]) -> list[Group]:
+    """An encoder or a tower that we do not know by name also counts its layers from 0."""
+    votes: Counter[str] = Counter()
+    for group, prefix in zip(groups, prefixes, strict=True):
+        if prefix and group.stack == "main":
+            votes[prefix] += 1000 if group.role == "routed" else 1
+    main = max(sorted(votes), key=votes.__getitem__, default="")
+    return [
+        replace(group, stack="other")
+        if prefix not in ("", main) and group.stack in ("main", "draft") and "mtp" not in prefix
+        else group
+        for group, prefix in zip(groups, prefixes, strict=True)
+    ]
+
+
+def _reading_order(group: Group) -> tuple[int, int, str]:
+    padded = re.sub(r"[0-9]+", lambda number: number[0].zfill(9), group.name) if group.ids else group.name
+    return _STACKS.index(group.stack), -1 if group.layer is None else group.layer, padded

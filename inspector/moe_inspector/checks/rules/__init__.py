@@ -1,0 +1,1 @@
+"""One rule a file. moe_inspector.checks.rule says what a file holds."""

@@ -1,0 +1,33 @@
+"""A shard is not a valid safetensors file.
+
+It is empty, cut short, a Git LFS pointer or a saved web page, or its header gives overlapping or impossible
+offsets or an unknown dtype. safetensors refuses the whole file for any of these.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from moe_inspector.checks.scope import Scope
+from moe_inspector.checks.wording import finding, listing
+from moe_inspector.model.findings import Finding
+from moe_inspector.sources.contents import Damage
+
+FRAGMENTS = ("Error while deserializing header", "SafetensorError")
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    alike: dict[str, list[Damage]] = defaultdict(list)
+    for damage in scope.checkpoint.contents.damage:
+        if damage.kind == "damaged":
+            alike[damage.problem].append(damage)
+    for problem, damaged in alike.items():
+        tensors = sorted(tensor for damage in damaged for tensor in damage.tensors)
+        files = listing(damage.file for damage in damaged)
+        yield finding(
+            "error",
+            scope.holders(tensors),
+            f"{'Each of ' * (len(damaged) > 1)}{files} {problem}."
+            + (f" This affects {listing(tensors, most=1)}." if tensors else ""),
+            fix="Run git lfs pull." if "LFS" in problem else "Download or export the file again.",
+            outcome="crash",
+        )

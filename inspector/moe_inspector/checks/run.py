@@ -1,0 +1,70 @@
+"""Run the rules that need no engine."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checks.rule import rules_in
+from moe_inspector.checks.scope import Scope
+from moe_inspector.checks.wording import listing
+from moe_inspector.model.findings import SEVERITIES, Finding
+from moe_inspector.model.module import Group
+from moe_inspector.sources.contents import LOST
+
+RULES = "moe_inspector.checks.rules"
+
+
+def find_faults(checkpoint: Checkpoint) -> list[Finding]:
+    readable = [g for g in checkpoint.groups if not any(part.dtype == LOST for part in g.tensors)]
+    found: dict[str, list[Finding]] = {}
+    for rule in rules_in(RULES):
+        earlier = [finding for rule_id in rule.after for finding in found[rule_id]]
+        found[rule.id] = rule.run(Scope(checkpoint, unexplained(readable, earlier)))
+    return [finding for findings in found.values() for finding in findings]
+
+
+def unexplained(groups: list[Group], findings: Iterable[Finding]) -> list[Group]:
+    blamed: dict[str, set[int]] = defaultdict(set)
+    for finding in findings:
+        for group in finding.groups:
+            blamed[group.name_of("*")].update(group.ids)
+    if not blamed:
+        return groups
+    left = []
+    for group in groups:
+        if (ids := blamed.get(group.name_of("*"))) is None:
+            left.append(group)
+        elif rest := tuple(expert for expert in group.ids if expert not in ids):
+            left.append(group.narrowed(rest))
+    return left
+
+
+def excuse_draft(finding: Finding) -> Finding:
+    """Only speculative decoding reads the draft, so the model serves without it."""
+    if finding.stack != "draft" or finding.severity != "error":
+        return finding
+    note = " Only speculative decoding loads the draft."
+    return replace(finding, severity="warning", outcome=None, message=finding.message + note)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda f: (SEVERITIES.index(f.severity), f.stack != "main", f.layers[:1], f.rule))
+
+
+def gaps(checkpoint: Checkpoint) -> Iterator[str]:
+    """What the rules could not look at."""
+    if not checkpoint.has_headers:
+        yield "stored tensors: there are no headers, so this is only what the config declares"
+        if not checkpoint.blueprint.attention:
+            yield "attention: its layout does not follow from this config"
+    elif checkpoint.contents.partial:
+        yield "missing tensors: not all of the checkpoint's shards were read"
+    if not checkpoint.config:
+        yield "declared schemes and sizes: there is no config.json"
+    elif checkpoint.architecture.family is None and checkpoint.architecture.experts:
+        yield "shapes that depend on the family: this one is known only by its naming patterns"
+    if checkpoint.unclassified:
+        leaves = (group.leaf for group in checkpoint.groups if group.role == "other" and group.in_language_model)
+        yield f"unclassified tensors: {listing(leaves)}"

@@ -1,0 +1,41 @@
+"""The moe-inspector command."""
+
+import sys
+import traceback
+
+import typer
+
+from moe_inspector import __version__
+from moe_inspector.cli import check, lab, show
+from moe_inspector.model.errors import Error
+from moe_inspector.render.summary import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (lab.lab, show.show, check.check):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Find out why a quantized Mixture-of-Experts checkpoint will not load, or talks nonsense.
+
+    Exit status: 0, no error found; 1, errors found; 2, the input cannot be read or the call is wrong.
+    """
+    if version:
+        print(f"moe-inspector {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app()
+    except Error as error:
+        print(f"moe-inspector: {printable(error)}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status for this is 1, which would read as a verdict.
+        traceback.print_exc()
+        print(
+            "moe-inspector: this is a bug in moe-inspector, and no verdict on the checkpoint.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

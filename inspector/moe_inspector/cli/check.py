@@ -1,0 +1,30 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from moe_inspector import api
+from moe_inspector.cli.options import Output, Revision, Source
+from moe_inspector.cli.output import emit, emit_rich
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def check(
+    source: Source,
+    format: Annotated[Format, typer.Option(help="How to print the report.")] = Format.text,
+    output: Output = None,
+    revision: Revision = None,
+) -> None:
+    """Find what is wrong with a checkpoint."""
+    report = api.check(api.open(source, revision=revision))
+    if format is Format.json:
+        emit(report.to_json() + "\n", output)
+    else:
+        from moe_inspector.render.text import report_text
+
+        emit_rich(report_text(report), output)
+    raise typer.Exit(0 if report.ok else 1)

@@ -1,0 +1,3 @@
+def lab() -> None:
+    """Start JupyterLab with the inspector open."""
+    raise NotImplementedError

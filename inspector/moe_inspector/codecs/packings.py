@@ -1,0 +1,15 @@
+"""Codes narrower than the words that hold them."""
+
+import torch
+
+
+def unpack_stream(words: torch.Tensor, bits: int) -> torch.Tensor:
+    """Read each row as one little-endian bit string, and cut it into uint8 codes. They may straddle words."""
+    stream = words.contiguous().view(torch.uint8)
+    if 8 % bits == 0:
+        fields = [stream >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)]
+        return torch.stack(fields, dim=-1).flatten(-2)
+    first_bit = torch.arange(stream.shape[-1] * 8 // bits, device=words.device) * bits
+    padded = torch.nn.functional.pad(stream, (0, 1))
+    pairs = padded[..., first_bit // 8].int() | padded[..., first_bit // 8 + 1].int() << 8
+    return (pairs >> (first_bit % 8).int() & (1 << bits) - 1).to(torch.uint8)

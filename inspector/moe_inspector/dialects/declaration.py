@@ -1,0 +1,87 @@
+"""What a config declares: a default, entries that override it, and a list of modules to leave alone."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from moe_inspector.dialects.matching import Names
+from moe_inspector.model.scheme import BF16, Scheme
+from moe_inspector.sources.contents import Json
+
+T = TypeVar("T")
+
+
+class Spec(msgspec.Struct, frozen=True):
+    """What is declared for one module."""
+
+    weights: Scheme | None
+    """None for a scheme that we do not know."""
+    activations: Scheme | None = None
+    static: bool = False
+    """The activations' scale is calibrated, and so has to be stored."""
+    signed: bool = False
+    """Integer codes are two's complement."""
+    any_scale_type: bool = False
+    """Powers of two may be stored as E8M0 or as floats."""
+
+    def allows(self, stored: Scheme) -> bool:
+        if self.weights is None:
+            return False
+        if self.any_scale_type and stored.kind.scale == "fp32":
+            stored = msgspec.structs.replace(stored, scale="e8m0")
+        return self.weights.kind == stored.kind
+
+
+PLAIN = Spec(BF16)
+UNKNOWN = Spec(None)
+
+
+class Reading(NamedTuple):
+    spec: Spec
+    entry: str | None = None
+    """The entry that decided it. None for the default."""
+    skipped: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    method: str | None = None
+    """The quant_method. None when the config declares no quantization."""
+    file: str = "config.json"
+    raw: Json = field(default_factory=dict)
+    default: Spec = PLAIN
+    routed_default: Spec | None = None
+    entries: Names = field(default_factory=Names)
+    specs: tuple[Spec, ...] = ()
+    """One for each of the entries."""
+    skips: Names = field(default_factory=Names)
+    skip_key: str = "ignore list"
+    may_skip_routed: bool = False
+    """The exporter passes over routed experts that it holds as one stacked parameter, and does not say so."""
+    awq_order: bool = True
+    zero_point_offset: int = 0
+    problem: str | None = None
+    """Why the config cannot be used, if it cannot."""
+
+    def read(self, name: str, role: str) -> Reading:
+        if (skip := self.skips.find(name)) is not None:
+            return Reading(PLAIN, skip, skipped=True)
+        if (position := self.entries.first(name)) is not None:
+            return Reading(self.specs[position], self.entries.patterns[position])
+        return Reading(self.routed_default if role == "routed" and self.routed_default else self.default)
+
+    @property
+    def tells_experts_apart(self) -> bool:
+        return self.skips.tells_experts_apart or self.entries.tells_experts_apart
+
+
+def typed(value: Any, kind: type[T]) -> T:
+    """Untrusted JSON as a record. A null counts as absent, and msgspec's error names the key at fault."""
+    return msgspec.convert(_without_nulls(value), kind, strict=False)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

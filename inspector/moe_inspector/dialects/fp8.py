@@ -1,0 +1,57 @@
+"""DeepSeek-style FP8 and MXFP8, as transformers writes them."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from moe_inspector.dialects.declaration import Declaration, Spec, typed
+from moe_inspector.dialects.matching import Kind, Names, is_literal
+from moe_inspector.model.scheme import FP8_TENSOR, MXFP4, MXFP8, Scheme
+from moe_inspector.sources.contents import Json
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class _Config(Struct):
+    quant_method: str
+    activation_scheme: str = "dynamic"
+    weight_block_size: tuple[Positive, Positive] | None = None
+    fmt: str = "e4m3"
+    scale_fmt: str = "float"
+    expert_dtype: str = ""
+    store_dtype: str = ""
+    routed_experts_quant_method: str = ""
+    ignored_layers: list[str] = []
+    modules_to_not_convert: list[str] = []
+
+
+def transformers_style(entry: str) -> list[tuple[Kind, str]]:
+    if is_literal(entry):
+        return [("parts", entry.rstrip("."))]
+    # Lists are written by hand as often as not, and "*.gate" is a glob but no regex.
+    return [("glob", entry)] if entry.startswith("*") else [("regex", rf"(?:{entry})(?:\.|$)")]
+
+
+def parse(raw: Json) -> Declaration:
+    config = typed(raw, _Config)
+    block = config.weight_block_size
+    if config.quant_method.lower() == "mxfp8":
+        spec = Spec(MXFP8, MXFP8)
+    elif block is None:
+        weights = Scheme("fp8_e5m2" if "e5m2" in config.fmt else "fp8_e4m3", FP8_TENSOR.block, "fp32")
+        spec = Spec(weights, FP8_TENSOR, static=config.activation_scheme == "static")
+    else:
+        powers_of_two = config.scale_fmt.lower() == "ue8m0"
+        weights = Scheme("fp8_e4m3", block, "e8m0" if powers_of_two else "fp32")
+        spec = Spec(weights, Scheme("fp8_e4m3", (1, block[1]), "fp32"), any_scale_type=powers_of_two)
+    fp4_experts = {"fp4", "mxfp4"} & {
+        config.expert_dtype,
+        config.store_dtype,
+        config.routed_experts_quant_method,
+    }
+    return Declaration(
+        default=spec,
+        routed_default=Spec(MXFP4, spec.activations, any_scale_type=True) if fp4_experts else None,
+        skips=Names(config.ignored_layers or config.modules_to_not_convert, transformers_style),
+        skip_key="ignored_layers" if config.ignored_layers else "modules_to_not_convert",
+    )

@@ -1,0 +1,131 @@
+"""Lists of module names. The same entry means different things to each reader, so each brings its own style."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import translate
+from functools import cached_property
+from typing import Any, Literal
+
+Kind = Literal["exact", "parent", "ending", "parts", "substring", "glob", "regex"]
+"""How an entry meets a name: it equals the name; it is the name or a parent of it; it is the name's last
+parts; it is any run of whole parts; it is a substring; it is a shell glob; it is a regex, matched from the start."""
+Style = Callable[[str], Iterable[tuple[Kind, str]]]
+
+REGEX_SECONDS = 1.0
+_MAX_REPEATS = 10_000
+_SLOW_SECONDS = 0.002
+_LAYER_NUMBERS = re.compile(r"layers\\?\.[\[(]?[^.*a-ce-z]*|(?<=[a-zA-Z_])\[?[0-9-]+\]?")
+
+
+class BadPattern(Exception):
+    """A config's regex does not compile, or takes too long."""
+
+
+class Names:
+    """Ordered entries, read in one style."""
+
+    def __init__(self, patterns: Iterable[str] = (), style: Style = lambda entry: [("exact", entry)]) -> None:
+        self.patterns = tuple(patterns)
+        self._literals: dict[Kind, dict[str, int]] = {}
+        self._scanned: list[tuple[int, Kind, str]] = []
+        self._slow_seconds = 0.0
+        for position, pattern in enumerate(self.patterns):
+            for kind, text in style(pattern):
+                if kind == "glob" and not any(mark in text for mark in "*?["):
+                    kind = "exact"
+                if kind in ("substring", "glob", "regex"):
+                    self._scanned.append((position, kind, text))
+                else:
+                    self._literals.setdefault(kind, {}).setdefault(text, position)
+
+    def first(self, name: str) -> int | None:
+        """The position of the first entry that matches."""
+        literal = min(self._literal_hits(name), default=None)
+        for position, test in self._tests:
+            if literal is not None and position >= literal:
+                break
+            if test(name):
+                return position
+        return literal
+
+    def find(self, name: str) -> str | None:
+        position = self.first(name)
+        return None if position is None else self.patterns[position]
+
+    @cached_property
+    def tells_experts_apart(self) -> bool:
+        """Whether an entry has a number that might be an expert's. If not, a few experts answer for all."""
+        return any(re.search("[0-9]", _LAYER_NUMBERS.sub("", pattern)) for pattern in self.patterns)
+
+    def _literal_hits(self, name: str) -> Iterator[int]:
+        for kind, entries in self._literals.items():
+            runs = [name] if kind == "exact" else _runs_of_parts(name.split("."), kind)
+            yield from (entries[run] for run in runs if run in entries)
+
+    @cached_property
+    def _tests(self) -> list[tuple[int, Callable[[str], object]]]:
+        return [(position, self._compile(kind, text)) for position, kind, text in self._scanned]
+
+    def _compile(self, kind: Kind, text: str) -> Callable[[str], object]:
+        if kind == "substring":
+            return lambda name: text in name
+        if kind == "glob":
+            return re.compile(translate(text)).match
+        compiled = _compile_untrusted(text)
+
+        def test(name: str) -> object:
+            started = time.thread_time()
+            try:
+                return compiled.match(name, timeout=REGEX_SECONDS)
+            except TimeoutError:
+                self._slow_seconds += REGEX_SECONDS
+                return None
+            finally:
+                if (spent := time.thread_time() - started) > _SLOW_SECONDS:
+                    self._slow_seconds += spent
+                if self._slow_seconds >= REGEX_SECONDS:
+                    raise BadPattern(f"the regex {text!r} takes too long to match")
+
+        return test
+
+
+def _runs_of_parts(parts: list[str], kind: Kind) -> list[str]:
+    parts = parts[:32]
+    starts = range(1 if kind == "parent" else len(parts))
+    return [
+        ".".join(parts[start:end])
+        for start in starts
+        for end in range(len(parts) if kind == "ending" else start + 1, len(parts) + 1)
+    ]
+
+
+def _compile_untrusted(text: str) -> Any:
+    import regex  # Unlike re, it can time out. It is slow to import, and most configs have no regex.
+
+    repeats = 1
+    for count in re.findall(r"\{([0-9]+)", text):  # It unrolls counted repeats while compiling.
+        repeats *= max(1, int(count[:9]))
+    if repeats > _MAX_REPEATS or len(text) > 100_000:
+        raise BadPattern(f"the regex {text[:80]!r} is too large")
+    try:
+        return regex.compile(text)
+    except (regex.error, RecursionError, ValueError, OverflowError, KeyError) as error:
+        raise BadPattern(f"{text!r} is not a valid regex ({error})") from None
+
+
+def is_literal(entry: str) -> bool:
+    """Whether an entry has no special character but the dot."""
+    return re.fullmatch(r"[\w.-]*", entry) is not None
+
+
+def exact_or_regex(entry: str) -> list[tuple[Kind, str]]:
+    return [("regex", entry[3:]) if entry.startswith("re:") else ("exact", entry)]
+
+
+def substring(entry: str) -> list[tuple[Kind, str]]:
+    return [("substring", entry)]
+
+
+def glob(entry: str) -> list[tuple[Kind, str]]:
+    return [("glob", entry)]

@@ -1,0 +1,119 @@
+"""The modules and shapes that a config promises."""
+
+from collections.abc import Iterator
+
+from moe_inspector.families.family import Projections
+from moe_inspector.families.settings import Settings
+from moe_inspector.model.architecture import Architecture
+from moe_inspector.model.errors import SourceError
+from moe_inspector.model.module import Group
+
+MAX_MODULES = 5_000_000
+MAX_LAYERS = 10_000
+Shape = tuple[int, int]
+
+
+class Blueprint:
+    def __init__(self, settings: Settings, architecture: Architecture) -> None:
+        self.settings, self.family, self.architecture = settings, settings.family, architecture
+        self.attention = _attention_shapes(settings, architecture)
+
+    def shape_of(self, role: str, projection: str | None) -> Shape | None:
+        """One expert's (out, in), where the config settles it."""
+        sizes = self.architecture
+        if role == "attention":
+            return self.attention.get(projection or "")
+        if role == "router":
+            rows = sizes.experts + (self.settings.size("zero_expert_num") or 0)
+            known = sizes.hidden_size and rows and self.family.name and self.family.uniform_experts
+            return (rows, sizes.hidden_size or 0) if known else None
+        width, inputs = {
+            "routed": (sizes.expert_width, sizes.expert_input_size),
+            "shared": (sizes.shared_width, sizes.hidden_size),
+            "dense": (sizes.dense_width, sizes.hidden_size),
+        }.get(role, (None, None))
+        if not (width and inputs and projection):
+            return None
+        return {"down": (inputs, width), "gate_up": (2 * width, inputs)}.get(projection, (width, inputs))
+
+    def groups(self) -> Iterator[Group]:
+        """Every module that we can name from the config alone."""
+        sizes, family = self.architecture, self.family
+        depth = sizes.layers + sizes.draft_layers + (sizes.banks or 0)
+        if depth > MAX_LAYERS or depth * (3 * sizes.experts + 12) > MAX_MODULES:
+            raise SourceError(
+                f"config.json claims {depth:,} layers of {sizes.experts:,} experts. The limits for a config "
+                f"without its tensors are {MAX_LAYERS:,} layers and {MAX_MODULES:,} modules."
+            )
+        for layer in range(sizes.layers):
+            yield from self.layer("main", layer, f"{family.layers}.{layer}")
+        for bank in range(sizes.banks or 0):
+            yield from self._routed("bank", bank, f"{family.banks}.{bank}")
+        first = 0 if family.draft_layers else sizes.layers
+        for layer in range(first, first + sizes.draft_layers):
+            yield from self.layer("draft", layer, f"{family.draft_layers or family.layers}.{layer}")
+
+    def layer(self, stack: str, layer: int, prefix: str) -> Iterator[Group]:
+        sizes, family = self.architecture, self.family
+        for name in self.attention:
+            yield self._group(f"{prefix}.self_attn.{name}", stack, layer, "attention", name)
+        is_moe = layer in sizes.moe_layers if stack == "main" else sizes.experts > 0
+        if is_moe and sizes.banks is None:
+            yield from self._routed(stack, layer, _join(prefix, family.block))
+        if is_moe and sizes.shared_experts:
+            yield from self._mlp(f"{prefix}.{family.shared}", family.shared_projections, stack, layer, "shared")
+        if family.dense_beside_experts or (not is_moe and (family.mlp_in_every_layer or not family.name)):
+            yield from self._mlp(f"{prefix}.{family.dense}", family.dense_projections, stack, layer, "dense")
+
+    def _routed(self, stack: str, layer: int, block: str) -> Iterator[Group]:
+        family, count = self.family, self.architecture.experts
+        yield self._group(f"{block}.{family.router}", stack, layer, "router", None)
+        for name, projection in family.expert_projections:
+            shape = self.shape_of("routed", projection) or ()
+            yield Group(
+                name=_join(block, family.experts, "" if family.stacked else "0", name),
+                stack=stack,
+                layer=layer,
+                role="routed",
+                projection=projection,
+                shape=shape,
+                expert=None if family.stacked else 0,
+                experts=count if family.stacked else None,
+                ids=() if family.stacked else tuple(range(count)),
+            )
+
+    def _mlp(self, block: str, projections: Projections, stack: str, layer: int, role: str) -> Iterator[Group]:
+        for name, projection in projections:
+            yield self._group(f"{block}.{name}", stack, layer, role, projection)
+
+    def _group(self, name: str, stack: str, layer: int, role: str, projection: str | None) -> Group:
+        shape = self.shape_of(role, projection) or ()
+        return Group(name=name, stack=stack, layer=layer, role=role, projection=projection, shape=shape)
+
+
+def _join(*parts: str) -> str:
+    return ".".join(filter(None, parts))
+
+
+def _attention_shapes(settings: Settings, sizes: Architecture) -> dict[str, Shape]:
+    hidden, heads, size = sizes.hidden_size, sizes.heads, settings.size
+    if not (hidden and heads):
+        return {}
+    if settings.family.attention == "grouped":
+        head = size("head_dim") or hidden // heads
+        keys = ((sizes.kv_heads or heads) * head, hidden)
+        return {
+            "q_proj": (heads * head, hidden),
+            "k_proj": keys,
+            "v_proj": keys,
+            "o_proj": (hidden, heads * head),
+        }
+    latent, plain, rotary, value = map(size, ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"))
+    if settings.family.attention != "latent" or not (latent and plain and rotary and value):
+        return {}
+    queries, rank = heads * (plain + rotary), size("q_lora_rank")
+    return ({"q_a_proj": (rank, hidden), "q_b_proj": (queries, rank)} if rank else {"q_proj": (queries, hidden)}) | {
+        "kv_a_proj_with_mqa": (latent + rotary, hidden),
+        "kv_b_proj": (heads * (plain + value), latent),
+        "o_proj": (hidden, heads * value),
+    }

@@ -1,0 +1,134 @@
+"""What a tensor is, by whole dot-separated parts of its name and never by substring."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_DOTTED_KEYS = frozenset(
+    """weight bias weight_scale weight_scale_inv weight_scale_2 weight_global_scale weight_packed weight_shape
+    weight_zero_point weight_g_idx weight_format input_scale input_scale_2 input_global_scale input_zero_point
+    activation_scale output_scale pre_quant_scale qweight qzeros scales g_idx scale biases SCB
+    k_scale v_scale q_scale k_zero_point v_zero_point""".split()  # noqa: SIM905
+)
+_BITSANDBYTES = re.compile(r"\.weight\.((?:nested_)?(?:absmax|quant_map)|quant_state)(?:\.bitsandbytes__\w+)?$")
+_JOINED = re.compile(r"((?:gate_up|gate|up|down)_proj|w13_weight|w2_weight)_(\w+)")
+_JOINED_KEYS = {
+    "scale_inv": "weight_scale_inv",
+    "scale": "weight_scale",
+    "scales": "weight_scale",
+    "blocks": "blocks",
+}
+
+_PROJECTIONS = {
+    **dict.fromkeys(["gate_proj", "w1"], "gate"),
+    **dict.fromkeys(["up_proj", "w3", "v1"], "up"),
+    **dict.fromkeys(["down_proj", "w2", "w2_weight", "output_linear", "fc2"], "down"),
+    **dict.fromkeys(["gate_up_proj", "w13", "w13_weight", "input_linear", "fc1"], "gate_up"),
+}
+_SHARED = {"shared_experts", "shared_expert", "share_expert", "shared_mlp"}
+_ROUTER_BIASES = {"e_score_correction_bias", "expert_bias", "router_bias"}
+_ROUTER_TAILS = {"wg", "layer", "proj", "classifier", "gate"}
+_MLP_BLOCKS = {"mlp", "mlps", "feed_forward", "ffn", "block_sparse_moe", "moe"}
+_ATTENTION_BLOCKS = {
+    "self_attn",
+    "attn",
+    "attention",
+    "linear_attn",
+    "self_attention",
+    "mixer",
+    "mamba",
+    "conv",
+}
+_EMBEDDINGS = {"embed_tokens", "embed", "embeddings", "word_embeddings", "tok_embeddings", "wte"}
+_HEADS = {"lm_head", "head", "output"}
+_DRAFT_INPUTS = {"eh_proj", "fc", "e_proj", "h_proj", "mtp_linear_proj"}
+_LAYER = re.compile(r"(?:^|\.)(?:layers|blocks|meta_mlp|h|mtp(?:_\w+)?)\.([0-9]{1,9})(?:\.|$)")
+_VISION = re.compile(r"(?:^|\.)(?:visual|\w*vision\w*|vit|\w*projector|patch_merge_mlp|resampler\w*)\.")
+_OTHER = re.compile(r"(?:^|\.)(?:talker|\w*audio\w*|code2wav|token2wav)\.")
+_DRAFT = re.compile(r"(?:^|\.)mtp(?:_\w+)?\.")
+
+
+class Place(NamedTuple):
+    stack: str
+    prefix: str
+    """All that comes before the layer's index. Towers and drafts each start again at 0."""
+    layer: int | None
+    role: str
+    projection: str | None
+
+
+@lru_cache(maxsize=4096)
+def split_tensor_name(name: str) -> tuple[str, str, str]:
+    """The module's name, the part's key and the suffix that joins them."""
+    if state := _BITSANDBYTES.search(name):
+        return name[: state.start()], state[1], state[0]
+    parent, _, last = name.rpartition(".")
+    # Under a router, "scale" is a learned vector.
+    if parent and last in _DOTTED_KEYS and not name.endswith("router.scale"):
+        return parent, last, f".{last}"
+    if (joined := _JOINED.fullmatch(last)) and (joined[2] in _JOINED_KEYS or joined[2] in _DOTTED_KEYS):
+        return name.removesuffix(f"_{joined[2]}"), _JOINED_KEYS.get(joined[2], joined[2]), f"_{joined[2]}"
+    return name, "weight", ""
+
+
+def locate(module: str, layers: int, is_stacked: bool) -> Place:
+    """`layers` is the config's count, or 0 if it has none. `is_stacked` says that the weight has three axes."""
+    found = _LAYER.search(module)
+    layer = int(found[1]) if found else None
+    prefix = module[: found.start(1)] if found else ""
+    role, projection = _role((module[found.end() :] if found else module).split("."), is_stacked)
+    if _VISION.search(module):
+        stack = "vision"
+    elif _OTHER.search(module):
+        stack = "other"
+    elif prefix.endswith("meta_mlp."):
+        stack = "bank"
+    elif _DRAFT.search(module) or (layer is not None and 0 < layers <= layer):
+        stack = "draft"
+    else:
+        stack = "main"
+    return Place(stack, prefix, layer, role, projection)
+
+
+def _role(parts: list[str], is_stacked: bool) -> tuple[str, str | None]:
+    last, within = parts[-1], set(parts[:-1])
+    projection = _PROJECTIONS.get(last.removeprefix("shared_"))
+    if "norm" in last or last in ("ln_f", "ln_1", "ln_2"):
+        return "norm", None
+    if last in _ROUTER_BIASES:
+        return "router_bias", None
+    if last == "shared_expert_gate":
+        return "shared_gate", None
+    if projection and (within & _SHARED or last.startswith("shared_")):
+        return "shared", projection
+    if "experts" in within or (projection and is_stacked):
+        return "routed", projection
+    is_attention = bool(within & _ATTENTION_BLOCKS)
+    if projection and (within & _MLP_BLOCKS or parts[0] == "mixer"):
+        return "dense", projection
+    is_router = last in ("gate", "router", "gate_kernel") or (last in _ROUTER_TAILS and within & {"gate", "router"})
+    if is_router and (not is_attention or parts[0] == "mixer"):
+        return "router", None
+    return ("attention", last) if is_attention else (_outer_role(last), None)
+
+
+def _outer_role(last: str) -> str:
+    for names, role in ((_EMBEDDINGS, "embedding"), (_HEADS, "head"), (_DRAFT_INPUTS, "draft_input")):
+        if last in names:
+            return role
+    return "other"
+
+
+def other_spellings(module: str) -> list[str]:
+    """Names that this module had in memory when it was exported, which a config's lists may use."""
+    names = [module]
+    for renames in (
+        {"language_model.model.": "model.language_model.", "model.language_model.": "language_model.model."},
+        {"language_model.model.": "model.", "model.language_model.": "model."},
+        {".block_sparse_moe.": ".mlp."},
+        {".w1": ".gate_proj", ".w3": ".up_proj", ".w2": ".down_proj"},
+        {".gate_proj": ".gate_up_proj", ".up_proj": ".gate_up_proj", ".wq_a": ".fused_wqa_wkv"}
+        | {".wkv": ".fused_wqa_wkv", ".q_proj": ".qkv_proj", ".k_proj": ".qkv_proj", ".v_proj": ".qkv_proj"},
+    ):
+        names += [name.replace(old, new) for name in names for old, new in renames.items() if old in name]
+    return list(dict.fromkeys(names))[1:]

@@ -1,0 +1,58 @@
+"""A config's keys, under their many spellings."""
+
+from collections import ChainMap
+from typing import Any
+
+from moe_inspector.families.known import find_family
+from moe_inspector.sources.contents import Json
+
+EXPERT_KEYS = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
+_SCOPES = ("text_config", "thinker_config.text_config", "llm_config", "language_config", "ffn_config", "moe")
+_LARGEST = 2**62
+
+
+class Settings:
+    """The language model's keys, wherever they are nested, over the family's defaults."""
+
+    def __init__(self, config: Json) -> None:
+        nested = [scope for path in _SCOPES if (scope := _descend(config, path))]
+        with_experts = [scope for scope in (*nested, config) if any(scope.get(key) for key in EXPERT_KEYS)]
+        scopes = [config, (with_experts or nested or [config])[0]]
+        self.classes = [name for scope in scopes for name in _texts(scope.get("architectures"))]
+        self.model_types = [name.lower() for scope in scopes for name in _texts(scope.get("model_type"))]
+        self.family = find_family(self.classes, self.model_types)
+        self._values = ChainMap(*(_without_nulls(scope) for scope in reversed(scopes)), self.family.defaults)
+
+    def get(self, *keys: str) -> Any:
+        return next((self._values[key] for key in keys if key in self._values), None)
+
+    def key_of(self, *keys: str) -> str:
+        """The spelling that this config uses."""
+        return next((key for key in keys if key in self._values), keys[0])
+
+    def size(self, *keys: str) -> int | None:
+        """A count or a width. Of a list (per layer, or text then vision) the first stands for all."""
+        value = self.get(*keys)
+        if isinstance(value, list) and value:
+            value = value[0]
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        return value if type(value) is int and 0 <= value < _LARGEST else None
+
+    def varies(self, *keys: str) -> bool:
+        value = self.get(*keys)
+        return isinstance(value, list) and any(item != value[0] for item in value)
+
+
+def _descend(config: Any, path: str) -> Json | None:
+    for key in path.split("."):
+        config = config.get(key) if isinstance(config, dict) else None
+    return config if isinstance(config, dict) else None
+
+
+def _texts(value: Any) -> list[str]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def _without_nulls(scope: Json) -> Json:
+    return {key: value for key, value in scope.items() if value is not None}

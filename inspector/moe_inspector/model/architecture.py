@@ -1,0 +1,52 @@
+"""What a config says about a model's layers and sizes."""
+
+from msgspec import Struct
+
+
+class Schedule(Struct, frozen=True, kw_only=True):
+    """Which layers have routed experts. A rule and not a list, since a config may claim a billion layers."""
+
+    first: int = 0
+    last: int | None = None
+    period: int = 1
+    offset: int = 0
+    only: frozenset[int] | None = None
+    never: frozenset[int] = frozenset()
+
+    def __contains__(self, layer: int) -> bool:
+        if self.only is not None:
+            return layer in self.only
+        in_range = self.first <= layer and (self.last is None or layer <= self.last)
+        return in_range and layer % self.period == self.offset % self.period and layer not in self.never
+
+
+class Architecture(Struct, frozen=True, kw_only=True):
+    """A size is None where the config does not settle it."""
+
+    name: str | None = None
+    """The model's class, such as DeepseekV3ForCausalLM."""
+    family: str | None = None
+    """None for a family that is known only by its naming patterns."""
+    layers: int = 0
+    """Without the draft."""
+    draft_layers: int = 0
+    experts: int = 0
+    """Routed experts in a layer or bank. 0 in a dense model."""
+    top_k: int = 0
+    shared_experts: int = 0
+    banks: int | None = None
+    """Where layers take turns on sets of routed experts, how many sets there are."""
+    moe_layers: Schedule = Schedule()
+    hidden_size: int | None = None
+    expert_width: int | None = None
+    expert_input_size: int | None = None
+    shared_width: int | None = None
+    """Of all the shared experts together, which are stored as one MLP."""
+    dense_width: int | None = None
+    heads: int | None = None
+    kv_heads: int | None = None
+    vocab_size: int | None = None
+    dtype: str = "bf16"
+
+    def bank_of(self, layer: int) -> int | None:
+        return layer % self.banks if self.banks else None

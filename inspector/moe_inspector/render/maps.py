@@ -1,0 +1,118 @@
+"""The two maps as plain data: roles by layer, and layers by expert."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.model.findings import SEVERITIES, Finding, Report, Severity
+from moe_inspector.model.module import Group
+from moe_inspector.model.scheme import Scheme
+
+ROLES = {
+    "attention": "attention",
+    "dense": "dense MLP",
+    "router": "router",
+    "routed": "routed",
+    "shared": "shared",
+}
+MAX_EXPERTS = 8192
+
+
+class Layer(NamedTuple):
+    stack: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{'layer' if self.stack == 'main' else self.stack} {self.number}"
+
+
+@dataclass
+class Cell:
+    groups: list[Group] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    bank: int | None = None
+    """The bank that this layer borrows its router and experts from."""
+
+    @property
+    def schemes(self) -> list[Scheme | None]:
+        """The one with the most weights first."""
+        weights: Counter[Scheme | None] = Counter()
+        for group in self.groups:
+            weights[group.scheme] += group.count * max(group.parameters, 1)
+        return [scheme for scheme, _ in weights.most_common()]
+
+    @property
+    def severity(self) -> Severity | None:
+        return min((finding.severity for finding in self.findings), key=SEVERITIES.index, default=None)
+
+
+@dataclass
+class LayerMap:
+    roles: list[str]
+    layers: list[Layer]
+    cells: dict[tuple[str, Layer], Cell]
+
+    @property
+    def schemes(self) -> list[Scheme | None]:
+        shown = {(s.name if s else None): s for cell in self.cells.values() for s in cell.schemes[:1]}
+        return list(shown.values())
+
+
+def layer_map(checkpoint: Checkpoint, report: Report) -> LayerMap:
+    cells: dict[tuple[str, Layer], Cell] = defaultdict(Cell)
+    for group in filter(_is_on_map, checkpoint.groups):
+        if len(group.shape) in (0, 2):
+            cells[group.role, Layer(group.stack, group.layer or 0)].groups.append(group)
+    for finding in report.findings:
+        for key in {(g.role, Layer(g.stack, g.layer or 0)) for g in finding.groups if _is_on_map(g)}:
+            cells[key].findings.append(finding)
+    layers = sorted({layer for _, layer in cells}, key=lambda layer: (layer.stack != "main", layer))
+    for layer in layers:
+        bank = checkpoint.architecture.bank_of(layer.number) if layer.stack == "main" else None
+        for role in ("router", "routed"):
+            if bank is not None and (lender := cells.get((role, Layer("bank", bank)))):
+                cells[role, layer] = Cell(lender.groups, lender.findings, bank)
+    present = {role for role, _ in cells}
+    return LayerMap([role for role in ROLES if role in present], layers, dict(cells))
+
+
+def expert_map(checkpoint: Checkpoint, report: Report) -> dict[Layer, list[Cell | None]]:
+    """A row of cells for each layer or bank that has routed experts. Experts that are alike share a cell."""
+    routed = [group for group in checkpoint.groups if group.role == "routed" and _is_on_map(group)]
+    width = min(max((_ids(group)[-1] + 1 for group in routed if _ids(group)), default=0), MAX_EXPERTS)
+    claims: dict[Layer, list[tuple[Group, Finding | None]]] = defaultdict(list)
+    for group in routed:
+        claims[Layer(group.stack, group.layer or 0)].append((group, None))
+    for finding in report.findings:
+        for group in finding.groups:
+            if group.role == "routed" and _is_on_map(group):
+                claims[Layer(group.stack, group.layer or 0)].append((group, finding))
+                width = max(width, min(_ids(group)[-1] + 1, MAX_EXPERTS) if _ids(group) else 0)
+    ordered = sorted(claims, key=lambda layer: (layer.stack != "main", layer))
+    return {layer: _expert_row(claims[layer], width) for layer in ordered}
+
+
+def _expert_row(claims: list[tuple[Group, Finding | None]], width: int) -> list[Cell | None]:
+    touched: list[tuple[int, ...]] = [()] * width
+    for position, (group, _) in enumerate(claims):
+        for expert in _ids(group)[:width]:
+            if expert < width:
+                touched[expert] += (position,)
+    cells = {
+        positions: Cell(
+            [claims[at][0] for at in positions if claims[at][1] is None],
+            [finding for at in positions if (finding := claims[at][1]) is not None],
+        )
+        for positions in set(touched)
+        if positions
+    }
+    return [cells.get(positions) for positions in touched]
+
+
+def _ids(group: Group) -> tuple[int, ...] | range:
+    return group.ids or range(min(group.experts or 0, MAX_EXPERTS))
+
+
+def _is_on_map(group: Group) -> bool:
+    return group.in_language_model and group.layer is not None and group.role in ROLES

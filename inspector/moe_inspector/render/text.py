@@ -1,0 +1,101 @@
+"""The terminal's view. Everything from a source goes in as rich Text, never as markup."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.console import Group as Lines
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.model.findings import Finding, Report
+from moe_inspector.render import summary
+from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap, layer_map
+from moe_inspector.render.palette import SEVERITY_COLOURS, SEVERITY_MARKS, colour_of, name_of
+from moe_inspector.render.summary import printable
+
+_LABEL_WIDTH = 11
+_QUANTIZED_GLYPHS = "=#%@&+*~"
+_PLAIN_GLYPHS = {"bf16": ".", "fp16": ",", "fp32": ":", "unknown": "?"}
+
+
+def report_text(report: Report) -> RenderableType:
+    lines: list[RenderableType] = [Text.assemble((printable(report.source), "bold"), f": {report.verdict}")]
+    for finding in report.findings:
+        lines += ["", *_finding(finding)]
+    lines += ["", Text("Not checked:", style="dim")]
+    return Lines(*lines, *(_indented(Text(printable(gap), style="dim")) for gap in report.not_checked))
+
+
+def _finding(finding: Finding) -> Iterator[RenderableType]:
+    outcome = f" ({finding.outcome})" if finding.outcome else ""
+    yield Text.assemble((finding.severity, f"bold {SEVERITY_COLOURS[finding.severity]}"), f" {finding.rule}{outcome}")
+    yield _indented(Text(printable(finding.message)))
+    shown = finding.modules[:4]
+    for pattern in shown + [f"and {len(finding.modules) - len(shown)} more"] * (shown != finding.modules):
+        yield _indented(Text(printable(pattern), style="dim"), 4)
+    yield _indented(Text.assemble(("fix: ", "bold"), printable(finding.fix)))
+
+
+def _indented(text: Text, by: int = 2) -> Padding:
+    return Padding(text, (0, 0, 0, by), expand=False)
+
+
+def map_text(checkpoint: Checkpoint, report: Report, width: int) -> RenderableType:
+    grid = layer_map(checkpoint, report)
+    quantized = [name_of(scheme) for scheme in grid.schemes if scheme and scheme.quantized]
+    glyphs = _PLAIN_GLYPHS | {name: _QUANTIZED_GLYPHS[n % len(_QUANTIZED_GLYPHS)] for n, name in enumerate(quantized)}
+    lines = [
+        Text.assemble((printable(summary.title(checkpoint)), "bold"), *(f" · {f}" for f in summary.facts(checkpoint)))
+    ]
+    lines += [Text(printable(note), style="dim") for note in summary.notes(checkpoint)]
+    room = max(10, width - _LABEL_WIDTH - len(" draft"))
+    per_band = room if len(grid.layers) <= room else room // 10 * 10
+    for start in range(0, len(grid.layers), per_band):
+        lines += [Text(), *_band(grid, grid.layers[start : start + per_band], glyphs)]
+    legend = [Text(f"{glyphs[name_of(s)]} {name_of(s)}", style=colour_of(s)) for s in grid.schemes]
+    marked = {cell.severity for cell in grid.cells.values()}
+    legend += [Text(f"{mark} {level}") for level, mark in SEVERITY_MARKS.items() if level in marked]
+    outside = [f"{label} {', '.join(names)}" for label, names in summary.outside_the_map(checkpoint).items()]
+    return Lines(*lines, "", Text("   ").join(legend), Text(" · ".join(outside), style="dim"))
+
+
+def _band(grid: LayerMap, layers: list[Layer], glyphs: dict[str, str]) -> Iterator[Text]:
+    """A ruler, and a line for each role. A finding's marks get a line of their own, so that no scheme is hidden."""
+    stacks = [list(run) for _, run in groupby(layers, key=lambda layer: layer.stack)]
+
+    def line(label: str, pieces: list[list[Text]]) -> Text:
+        joined = Text(label.ljust(_LABEL_WIDTH)) + Text(" ").join(Text().join(piece) for piece in pieces)
+        joined.rstrip()
+        return joined
+
+    yield line("", [[Text(_ruler(stack), style="dim")] for stack in stacks])
+    for role in grid.roles:
+        rows = [[grid.cells.get((role, layer), Cell()) for layer in stack] for stack in stacks]
+        yield line(ROLES[role], [[_glyph(cell, glyphs) for cell in row] for row in rows])
+        if any(cell.findings for row in rows for cell in row):
+            yield line("", [[_mark(cell) for cell in row] for row in rows])
+        if role == "routed" and any(cell.bank is not None for row in rows for cell in row):
+            yield line("  bank", [[Text(" " if c.bank is None else str(c.bank)[-1]) for c in row] for row in rows])
+
+
+def _ruler(layers: list[Layer]) -> str:
+    if layers[0].stack != "main":
+        return layers[0].stack.ljust(len(layers))
+    ruler = ""
+    for position, layer in enumerate(layers):
+        if layer.number % 10 == 0 and position + len(str(layer.number)) <= len(layers):
+            ruler = ruler.ljust(position) + str(layer.number)
+    return ruler.ljust(len(layers))
+
+
+def _glyph(cell: Cell, glyphs: dict[str, str]) -> Text:
+    if not cell.groups:
+        return Text(" ")
+    return Text(glyphs[name_of(cell.schemes[0])], style=colour_of(cell.schemes[0]))
+
+
+def _mark(cell: Cell) -> Text:
+    level = cell.severity
+    return Text(SEVERITY_MARKS[level], style=f"bold {SEVERITY_COLOURS[level]}") if level else Text(" ")

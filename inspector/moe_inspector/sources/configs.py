@@ -1,0 +1,56 @@
+"""Config files, read as forgivingly as people save them."""
+
+import json
+from typing import Any
+
+from moe_inspector.model.errors import SourceError
+from moe_inspector.sources.contents import Json, Store
+
+CONFIG = "config.json"
+SIDE_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json", "quantization_config.json")
+MAX_BYTES = 64_000_000
+MAX_DEPTH = 100
+
+
+def read_configs(store: Store, names: list[str]) -> dict[str, Json]:
+    spellings = {name.lower(): name for name in names} | {name: name for name in names}
+    return {name: read_json(store, spellings[name]) for name in (CONFIG, *SIDE_FILES) if name in spellings}
+
+
+def read_json(store: Store, name: str) -> Json:
+    try:
+        size = store.peek(name, 0, 1).file_size
+        if size > MAX_BYTES:
+            raise SourceError(f"{name} is {size // 10**6} MB; the limit is {MAX_BYTES // 10**6} MB.")
+        return parse_json(store.peek(name, 0, size).data, name)
+    except OSError as error:
+        raise SourceError(f"{name} cannot be read: {error.strerror or 'it is gone'}.") from error
+
+
+def parse_json(raw: bytes | str, name: str) -> Json:
+    """json finds the encoding and the BOM by itself, and takes NaN."""
+    too_deep = SourceError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
+    try:
+        value = json.loads(raw)
+    except json.JSONDecodeError as error:
+        if error.doc.startswith("version https://git-lfs"):
+            raise SourceError(f"{name} is a Git LFS pointer. Run `git lfs pull`.") from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise SourceError(f"{name} is not valid JSON: {error.msg} at {place}.") from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise SourceError(f"{name} is not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise SourceError(f"{name} must hold a JSON object, not a {type(value).__name__}.")
+    if _exceeds_depth(value):
+        raise too_deep
+    return value
+
+
+def _exceeds_depth(value: Json) -> bool:
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH):
+        children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
+        level = [child for child in children if isinstance(child, dict | list)]
+    return bool(level)

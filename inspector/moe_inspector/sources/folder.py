@@ -1,0 +1,48 @@
+"""A checkpoint on disk."""
+
+import errno
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from moe_inspector.model.errors import SourceError
+from moe_inspector.sources.contents import Chunk
+
+
+@dataclass
+class Folder:
+    path: Path
+    readers: int = 1
+
+    def names(self) -> list[str]:
+        return sorted(child.name for child in self.path.iterdir())
+
+    def peek(self, name: str, start: int, length: int) -> Chunk:
+        path = self.path / name
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        with path.open("rb") as file:
+            file.seek(min(start, status.st_size))
+            return Chunk(file.read(max(0, min(length, status.st_size - start))), status.st_size)
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        return self.peek(name, start, length).data
+
+
+def is_hub_cache(path: Path) -> bool:
+    return (path / "snapshots").is_dir() and not (path / "config.json").exists()
+
+
+def cached_revision(root: Path, revision: str | None) -> Path:
+    """The folder of one revision inside a models--org--name folder."""
+    commits = sorted(child.name for child in (root / "snapshots").iterdir() if child.is_dir())
+    reference = root / "refs" / (revision or "main")
+    wanted = reference.read_text(errors="replace").strip() if reference.is_file() else revision or ""
+    matching = [commit for commit in commits if commit.startswith(wanted)]
+    if len(matching) != 1:
+        raise SourceError(
+            f"{os.fspath(root)} has no revision {revision or 'main'}. It holds: {', '.join(commits) or 'none'}."
+        )
+    return root / "snapshots" / matching[0]

@@ -1,0 +1,125 @@
+"""Our own safetensors header reader. The library's refuses a whole shard for one fault; this one names it."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+import msgspec
+
+from moe_inspector.model.storage import DTYPE_BITS
+from moe_inspector.sources.contents import LOST, Damage, Entry, Shard, Store
+
+MAX_HEADER_BYTES = 100_000_000
+_LOOKALIKES = {
+    b"version ": "is a Git LFS pointer, not the weights",
+    b"<": "is a web page, not the weights",
+    b"GGUF": "is a GGUF file, not safetensors",
+    b"PK\x03\x04": "is a zip archive or a pickle, not safetensors",
+}
+_decode_entries = msgspec.json.Decoder(dict[str, Entry]).decode
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def read_shard(store: Store, file: str) -> tuple[Shard | None, list[Damage]]:
+    """The shard's header, or None if there is none to be had, and every fault seen."""
+    try:
+        raw, file_size = _header_bytes(store, file)
+        entries = _parse(raw)
+    except FileNotFoundError:
+        return None, [Damage("missing", file, "is missing")]
+    except OSError as error:
+        return None, [Damage("damaged", file, f"cannot be read: {error.strerror}")]
+    except _Unreadable as error:
+        return None, [Damage("damaged", file, str(error))]
+    data_start = 8 + len(raw)
+    faults = _faults(entries, file_size - data_start)
+    damage = [Damage("damaged", file, problem, tuple(names)) for problem, names in faults]
+    return Shard(file, data_start, entries), damage
+
+
+def _header_bytes(store: Store, file: str) -> tuple[bytes, int]:
+    start, file_size = store.peek(file, 0, 8)
+    length = int.from_bytes(start, "little")
+    if len(start) == 8 and length <= min(MAX_HEADER_BYTES, file_size - 8):
+        return store.peek(file, 8, length).data, file_size
+    if len(start) < 8:
+        raise _Unreadable(f"is only {file_size} bytes long" if file_size else "is empty")
+    if length < 2**32:
+        limit = "100 MB limit" if length > MAX_HEADER_BYTES else f"file's {file_size:,}"
+        raise _Unreadable(f"claims a header of {length:,} bytes, more than the {limit}")
+    known = (problem for magic, problem in _LOOKALIKES.items() if start.lstrip().startswith(magic))
+    raise _Unreadable(next(known, "is not a safetensors file"))
+
+
+def _parse(raw: bytes) -> dict[str, Entry]:
+    try:
+        try:
+            entries = _decode_entries(raw)
+        except msgspec.ValidationError:
+            lines = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
+            entries = {name: _parse_entry(line) for name, line in lines.items()}
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _Unreadable(f"has a header that is not a JSON object ({error})") from None
+    entries.pop("__metadata__", None)
+    return entries
+
+
+def _parse_entry(line: msgspec.Raw) -> Entry:
+    try:
+        return msgspec.json.decode(line, type=Entry)
+    except msgspec.ValidationError:
+        return Entry()
+
+
+@lru_cache(maxsize=1024)
+def _bits(dtype: str, shape: tuple[int, ...]) -> int | None:
+    return math.prod(shape) * DTYPE_BITS[dtype] if dtype in DTYPE_BITS else None
+
+
+def _faults(entries: dict[str, Entry], data_size: int) -> Iterator[tuple[str, list[str]]]:
+    """Also takes the offsets from an entry that cannot be trusted, so that nothing reads through it."""
+    spans = []
+    bad: dict[str, list[str]] = {}
+    for name, entry in entries.items():
+        span = entry.data_offsets
+        if span is None or entry.shape is None or entry.dtype == LOST or span[0] > span[1]:
+            problem = "has an entry without a valid dtype, shape and offsets"
+        else:
+            spans.append((span, name))
+            bits = _bits(entry.dtype, entry.shape)
+            if bits == 8 * (span[1] - span[0]):
+                continue
+            problem = f"has a dtype that safetensors does not know, {entry.dtype}"
+            if bits is not None:
+                problem = (
+                    f"gives {span[1] - span[0]:,} bytes to a tensor of {entry.dtype} {list(entry.shape)}, "
+                    f"which needs {bits // 8:,}"
+                )
+        bad.setdefault(problem, []).append(name)
+        entries[name] = Entry()
+    yield from bad.items()
+    if len(spans) == len(entries):
+        yield from _layout_faults(sorted(spans), data_size)
+
+
+def _layout_faults(spans: list[tuple[tuple[int, int], str]], size: int) -> Iterator[tuple[str, list[str]]]:
+    end = 0
+    overlapping: list[str] = []
+    after_gap: list[str] = []
+    for (start, stop), name in spans:
+        if start != end:
+            (overlapping if start < end else after_gap).append(name)
+        if stop > end:
+            end = stop
+    if overlapping:
+        yield "has tensors whose data overlap", overlapping
+    elif after_gap:
+        yield "has a gap in its data, which safetensors refuses", after_gap
+    if end > size:
+        cut = [name for (_, stop), name in spans if stop > size]
+        yield f"is cut short: it holds {size:,} of its {end:,} bytes of data", cut
+    elif end < size and not overlapping:
+        yield f"has {size - end:,} bytes after its last tensor, which safetensors refuses", []

@@ -1,0 +1,125 @@
+"""From whatever the user typed to Contents."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from moe_inspector.model.errors import SourceError, UsageError
+from moe_inspector.sources.bundled import SAMPLE_PREFIX, sample_path
+from moe_inspector.sources.configs import CONFIG, SIDE_FILES, read_configs, read_json
+from moe_inspector.sources.contents import Contents, Json, Store
+from moe_inspector.sources.folder import Folder, cached_revision, is_hub_cache
+from moe_inspector.sources.shards import INDEX_SUFFIX, add_all_shards, add_shards, is_one_of_many
+from moe_inspector.sources.snapshot import is_snapshot, load_snapshot
+
+_HUB_ID = re.compile(r"(?:hf://)?(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
+_HUB_PATH = re.compile(r"/([^/]+/[^/]+)(?:/(tree|blob|resolve|raw)/(refs/pr/\d+|[^/]+)(?:/(.*?))?)?/?")
+_PICKLE = "a pickle, which could run code and is never loaded"
+_OTHER_FORMATS = {".gguf": "GGUF", ".bin": _PICKLE, ".pt": _PICKLE, ".pth": _PICKLE, ".onnx": "ONNX"}
+
+
+def open_source(source: str | os.PathLike[str], revision: str | None = None) -> Contents:
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source).strip():
+        raise UsageError(f"A source is a path, a Hub id or URL, or sample:NAME, not {source!r}.")
+    text = os.fspath(source)
+    try:
+        if text.startswith(SAMPLE_PREFIX):
+            return _open_path(sample_path(text.removeprefix(SAMPLE_PREFIX)), text, revision)
+        if os.path.lexists(path := Path(os.path.expanduser(text))):  # noqa: PTH111 - Path's raises on ~nobody
+            return _open_path(path, text, revision)
+    except OSError as error:
+        raise SourceError(f"{text} cannot be read: {error.strerror}.") from error
+    if text.startswith(("https://", "http://", "huggingface.co/", "hf.co/")):
+        return _open_url(text, revision)
+    if isinstance(source, str) and (found := _HUB_ID.fullmatch(text)) and not _is_file_name(text):
+        return _open_hub(found[1], _one_revision(found[2], revision), text)
+    raise SourceError(f"{text} does not exist. A source is a path, a Hub id or URL, or sample:NAME.")
+
+
+def open_document(document: Json, label: str) -> Contents:
+    """A snapshot, or a config by itself."""
+    return (
+        load_snapshot(document, label) if is_snapshot(document) else Contents(label=label, configs={CONFIG: document})
+    )
+
+
+def _is_file_name(text: str) -> bool:
+    return text.endswith((".json", ".safetensors"))
+
+
+def _one_revision(inline: str | None, revision: str | None) -> str | None:
+    if inline and revision and inline != revision:
+        raise UsageError(f"The source names revision {inline}, but revision {revision} was asked for.")
+    return inline or revision
+
+
+def _open_path(path: Path, label: str, revision: str | None) -> Contents:
+    if is_hub_cache(path):
+        return _open_store(Folder(cached_revision(path, revision)), label)
+    if revision is not None:
+        raise UsageError(f"{label} is not on the Hub, so it has no revisions.")
+    if path.is_dir():
+        return _open_store(Folder(path.absolute()), label)
+    return _open_store(Folder(path.absolute().parent), label, path.name)
+
+
+def _open_url(url: str, revision: str | None) -> Contents:
+    from huggingface_hub import constants
+
+    hosts = ("huggingface.co", "www.huggingface.co", "hf.co", urlsplit(constants.ENDPOINT).netloc)
+    try:
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+    except ValueError as error:
+        raise SourceError(f"{url} is not a URL: {error}.") from None
+    found = _HUB_PATH.fullmatch(parts.path)
+    if parts.netloc not in hosts or found is None:
+        raise SourceError(f"{url} is not the address of a model on the Hugging Face Hub.")
+    repo, view, inline, inside = (unquote(piece or "") for piece in found.groups())
+    folder, _, file = (inside, "", "") if view == "tree" else inside.rpartition("/")
+    return _open_hub(repo, _one_revision(inline, revision), repo, folder and f"{folder}/", file or None)
+
+
+def _open_hub(repo: str, revision: str | None, label: str, folder: str = "", file: str | None = None) -> Contents:
+    from moe_inspector.sources import hub  # huggingface_hub is slow to import.
+
+    try:
+        return _open_store(hub.open_repository(repo, revision, folder), label, file)
+    except hub.Unreachable:
+        if not is_hub_cache(copy := hub.downloaded_copy(repo)):
+            raise
+    contents = _open_store(Folder(cached_revision(copy, revision) / folder), label, file)
+    contents.note = "The Hub is offline, so this is the copy in the local cache."
+    return contents
+
+
+def _open_store(store: Store, label: str, file: str | None = None) -> Contents:
+    """Open all of a folder, or start from one file in it."""
+    names = store.names()
+    is_index = file is not None and file.endswith(INDEX_SUFFIX)
+    is_shard = file is not None and file.endswith(".safetensors")
+    if file is not None and not (is_index or is_shard or file.lower() in (CONFIG, *SIDE_FILES)):
+        if Path(file).suffix in _OTHER_FORMATS:
+            raise SourceError(_other_format([file]))
+        return open_document(read_json(store, file), label)
+    contents = Contents(label=label, configs=read_configs(store, names), store=store)
+    if file is not None and is_shard:
+        add_shards(contents, store, [file])
+        if not contents.shards:
+            raise SourceError(f"{file} {contents.damage[0].problem}.")
+        indexed = any(name.endswith(INDEX_SUFFIX) for name in names)
+        contents.partial = is_one_of_many(file) or (indexed and file != "model.safetensors")
+        return contents
+    add_all_shards(contents, store, names, file if is_index else None)
+    if not contents.shards and not contents.damage:
+        contents.note = _other_format(names)
+        if CONFIG not in contents.configs:
+            raise SourceError(contents.note or f"{label} holds no {CONFIG} and no .safetensors files.")
+    return contents
+
+
+def _other_format(names: list[str]) -> str | None:
+    for name in names:
+        if kind := _OTHER_FORMATS.get(Path(name).suffix):
+            return f"{name} is {kind}. Only weights in safetensors files can be read."
+    return None

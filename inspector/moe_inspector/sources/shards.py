@@ -1,0 +1,112 @@
+"""Which files count, and one tensor table from all of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import PureWindowsPath
+
+import msgspec
+
+from moe_inspector.sources.contents import Contents, Damage, Entry, Shard, Store
+from moe_inspector.sources.header import read_shard
+
+INDEX_SUFFIX = ".safetensors.index.json"
+MAX_INDEX_BYTES = 1_000_000_000
+_NUMBERED = re.compile(r"(.*?)(\d{1,6})-of-(\d{1,6})\.safetensors")
+
+
+class _Index(msgspec.Struct):
+    weight_map: dict[str, str]
+
+
+def add_all_shards(contents: Contents, store: Store, names: list[str], index: str | None = None) -> None:
+    """Read the files that the index names, or without one those that look like the model's."""
+    names = [name for name in names if not name.startswith((".", "adapter_"))]
+    indexes = sorted((n for n in names if n.endswith(INDEX_SUFFIX)), key=lambda n: n != "model" + INDEX_SUFFIX)
+    if indexes and indexes[0].startswith("consolidated") and "model.safetensors" in names:
+        indexes = []
+    index = index or next(iter(indexes), None)
+    homes = _read_index(contents, store, index) if index else None
+    if index is None or homes is None:
+        add_shards(contents, store, _unindexed_files(names))
+        contents.partial = any(not damage.tensors and damage.kind != "index" for damage in contents.damage)
+        return
+    listed: dict[str, list[str]] = defaultdict(list)
+    for tensor, file in homes.items():
+        listed[file].append(tensor)
+    for file in filter(_leaves_folder, listed):
+        problem = f"names a file outside the folder, {file}, which was not read"
+        contents.damage.append(Damage("index", index, problem, tuple(listed[file])))
+    add_shards(contents, store, sorted(file for file in listed if not _leaves_folder(file)), listed)
+    contents.damage += _index_faults(index, listed, contents.shards)
+    contents.tensors |= dict.fromkeys(sorted(homes.keys() - contents.tensors.keys()), Entry())
+
+
+def add_shards(contents: Contents, store: Store, files: list[str], listed: dict[str, list[str]] | None = None) -> None:
+    with ThreadPoolExecutor(store.readers) as pool:
+        results = list(pool.map(partial(read_shard, store), files))
+    for file, (shard, damage) in zip(files, results, strict=True):
+        if shard is None:
+            lost = tuple((listed or {}).get(file, ()))
+            contents.damage += [msgspec.structs.replace(fault, tensors=lost) for fault in damage]
+            continue
+        contents.damage += damage
+        if twice := shard.entries.keys() & contents.tensors.keys():
+            first = next(other.file for other in contents.shards if min(twice) in other.entries)
+            problem = f"holds tensors that {first} holds too, and the one loaded last wins"
+            contents.damage.append(Damage("index", file, problem, tuple(sorted(twice))))
+        contents.shards.append(shard)
+        contents.tensors |= shard.entries
+
+
+def is_one_of_many(file: str) -> bool:
+    numbered = _NUMBERED.fullmatch(file)
+    return numbered is not None and int(numbered[3]) > 1
+
+
+def _read_index(contents: Contents, store: Store, index: str) -> dict[str, str] | None:
+    try:
+        size = store.peek(index, 0, 1).file_size
+        if size > MAX_INDEX_BYTES:
+            raise ValueError(f"it is {size // 10**6} MB")
+        raw = store.peek(index, 0, size).data
+        if homes := msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_Index).weight_map:
+            return homes
+        raise ValueError("its weight_map is empty")
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        contents.damage.append(Damage("index", index, f"cannot be read ({reason})"))
+        return None
+
+
+def _leaves_folder(file: str) -> bool:
+    path = PureWindowsPath(file)  # It knows both kinds of slash, and drives.
+    return bool(path.anchor) or ".." in path.parts or not file.isprintable()
+
+
+def _unindexed_files(names: list[str]) -> list[str]:
+    files = [name for name in names if name.endswith(".safetensors")]
+    if "model.safetensors" in files:
+        return ["model.safetensors"]
+    files = [name for name in files if not name.startswith("consolidated")] or files
+    numbered = [match for match in map(_NUMBERED.fullmatch, files) if match]
+    for stem, width, total in {(match[1], len(match[2]), match[3]) for match in numbered}:
+        # Some exporters count from 0 to total - 1, and some from 0 to total.
+        last = int(total) - (f"{stem}{0:0{width}}-of-{total}.safetensors" in files)
+        files += [f"{stem}{n:0{width}}-of-{total}.safetensors" for n in range(1, min(last, 9999) + 1)]
+    return sorted(set(files))
+
+
+def _index_faults(index: str, listed: dict[str, list[str]], shards: list[Shard]) -> Iterator[Damage]:
+    for shard in shards:
+        names = listed[shard.file]
+        absent = [name for name in names if name not in shard.entries]
+        if absent:
+            yield Damage("index", index, f"lists tensors that {shard.file} does not hold", tuple(absent))
+        if len(names) - len(absent) < len(shard.entries):
+            unlisted = shard.entries.keys() - names
+            # One that is stored twice, or listed in the wrong shard, has been reported as that.
+            if unlisted := unlisted.difference(*listed.values()):
+                yield Damage("unlisted", index, f"omits tensors that {shard.file} holds", tuple(sorted(unlisted)))

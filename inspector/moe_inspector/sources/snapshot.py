@@ -1,0 +1,150 @@
+"""A checkpoint's configs and headers as one small JSON file. docs/snapshots.md has the format."""
+
+import itertools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PureWindowsPath
+from typing import Any
+
+import msgspec
+
+from moe_inspector.model import patterns
+from moe_inspector.model.errors import SourceError
+from moe_inspector.sources.contents import LOST, Contents, Damage, Entry, Json
+
+KIND = "moe-inspector snapshot"
+FORMAT = 1
+MAX_NAMES = 5_000_000
+_WORTH_FOLDING = 8
+_PRIVATE_KEY = re.compile(r"_?name_or_path|(\w*_)?(auth|access|hf|api|hub)_(token|key)|token", re.IGNORECASE)
+_PRIVATE_TEXT = re.compile(r"(~|\.\.?)?/[^/]|[A-Za-z]:[\\/]|\\\\\w|file:|\w+://[^/]*@|.*\bhf_[A-Za-z0-9]{30}")
+_ESCAPES = {"%": "%25", "{": "%7B", " ": "%20"}
+
+
+class _File(msgspec.Struct, kw_only=True, omit_defaults=True):
+    kind: str
+    format: int
+    name: str
+    note: str | None = None
+    partial: bool = False
+    configs: dict[str, Json]
+    tensors: list[str]
+    damage: list[Damage] = []
+
+
+def is_snapshot(document: Json) -> bool:
+    return document.get("kind") == KIND
+
+
+def dump_snapshot(contents: Contents) -> str:
+    by_type: dict[tuple[str, tuple[int, ...] | None], list[str]] = defaultdict(list)
+    for name, entry in contents.tensors.items():
+        by_type[entry.dtype, entry.shape].append(name)
+    file = _File(
+        kind=KIND,
+        format=FORMAT,
+        name=PureWindowsPath(contents.label).name,
+        note=contents.note,
+        partial=contents.partial,
+        configs={name: _fold_config(config) for name, config in contents.configs.items()},
+        tensors=sorted(
+            f"{pattern} {dtype} {','.join(map(str, shape or ())) or '-'}"
+            for (dtype, shape), names in by_type.items()
+            for pattern in _fold(names)
+        ),
+        damage=[msgspec.structs.replace(d, tensors=tuple(_fold(d.tensors))) for d in contents.damage],
+    )
+    fields = msgspec.to_builtins(file)
+    return "{\n" + ",\n".join(f'"{key}": {_dump_field(value)}' for key, value in fields.items()) + "\n}\n"
+
+
+def _dump_field(value: Any) -> str:
+    """A line for each tensor pattern, so that a snapshot can be read and compared by eye."""
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
+    return json.dumps(value, separators=(",", ":"))
+
+
+def load_snapshot(document: Json, label: str) -> Contents:
+    version = document.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise SourceError(
+            f"{label} is a snapshot of format {version}, from a newer moe-inspector. "
+            f"This one reads format {FORMAT}: upgrade it."
+        )
+    try:
+        file, unfolder = msgspec.convert(document, _File), _Unfolder()
+        tensors: dict[str, Entry] = {}
+        lines = [line.split(" ") for line in file.tensors]
+        unfolder.reserve(line[0] for line in lines)
+        for pattern, dtype, sizes in lines:
+            shape = None if dtype == LOST else [int(size) for size in sizes.split(",") if sizes != "-"]
+            entry = msgspec.convert({"dtype": dtype, "shape": shape}, Entry)
+            tensors |= dict.fromkeys(_expand(pattern), entry)
+        damage = [msgspec.structs.replace(d, tensors=tuple(_Unfolder().names(d.tensors))) for d in file.damage]
+        configs = {name: dict(_Unfolder().config(config)) for name, config in file.configs.items()}
+    except (msgspec.ValidationError, ValueError, TypeError) as error:
+        raise SourceError(f"{label} is a damaged snapshot: {error}.") from None
+    return Contents(label=label, configs=configs, tensors=tensors, damage=damage, partial=file.partial, note=file.note)
+
+
+def _fold(names: Iterable[str]) -> list[str]:
+    escapes = str.maketrans(_ESCAPES)
+    return patterns.fold(name.translate(escapes) for name in names)
+
+
+def _expand(pattern: str) -> Iterator[str]:
+    for name in patterns.expand(pattern):
+        yield name.replace("%20", " ").replace("%7B", "{").replace("%25", "%")
+
+
+def _fold_config(value: Any) -> Any:
+    """Fold long runs of names, and leave out what belongs to the reporter's machine."""
+    if isinstance(value, str):
+        return "(removed)" if _PRIVATE_TEXT.match(value) else value
+    if isinstance(value, list):
+        items = [_fold_config(item) for item in value]
+        if len(items) >= _WORTH_FOLDING and all(isinstance(item, str) for item in items):
+            folded = _fold(items)
+            # A list with repeats, such as layer_types, is one entry a layer: its order matters.
+            if len(folded) < len(items) == len(set(items)):
+                return {"$names": folded}
+        return items
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _fold_config(item) for key, item in value.items() if not _PRIVATE_KEY.fullmatch(key)}
+    if len(kept) >= _WORTH_FOLDING and all(isinstance(item, dict) for item in kept.values()):
+        # Only neighbours with one value are folded together, so the first match stays the first match.
+        neighbours = itertools.groupby(kept, key=kept.__getitem__)
+        return {"$entries": [[_fold(keys), item] for item, keys in neighbours]}
+    return {"$" * key.startswith("$") + key: item for key, item in kept.items()}
+
+
+class _Unfolder:
+    """Expands patterns, having counted them first."""
+
+    def __init__(self) -> None:
+        self.reserved = 0
+
+    def reserve(self, folded: Iterable[str]) -> None:
+        self.reserved += sum(map(patterns.count, folded))
+        if self.reserved > MAX_NAMES:
+            raise ValueError(f"it stands for more than {MAX_NAMES:,} names")
+
+    def names(self, folded: Iterable[str]) -> list[str]:
+        self.reserve(folded)
+        return [name for pattern in folded for name in _expand(pattern)]
+
+    def config(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.config(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "$names" in value:
+            return self.names(value["$names"])
+        if "$entries" in value:
+            entries = [(self.names(keys), self.config(item)) for keys, item in value["$entries"]]
+            return {key: item for keys, item in entries for key in keys}
+        return {key.removeprefix("$"): self.config(item) for key, item in value.items()}
