@@ -1,0 +1,29 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+
+
+def _missing_tool() -> str | None:
+    if find_spec("playwright") is None:
+        return "Playwright is not installed"
+    from tests.browser.lab import find_chromium
+
+    return None if find_chromium() else "Chromium is not on PATH, and CHROMIUM does not name it"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _needs_browser():
+    if reason := _missing_tool():
+        if os.environ.get("CI") == "true":
+            pytest.fail(f"{reason}, and browser tests may not skip in CI", pytrace=False)
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def lab(_needs_browser, tmp_path_factory):
+    """One JupyterLab page for all tests, because starting it takes longer than most of them."""
+    from tests.browser.lab import start_lab
+
+    with start_lab(tmp_path_factory.mktemp("lab")) as running:
+        yield running

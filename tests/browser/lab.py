@@ -1,0 +1,164 @@
+"""A real JupyterLab in headless Chromium, for tests and for scripts that take screenshots.
+
+with start_lab(tmp_dir) as lab:
+    lab.run("Inspector(source)").screenshot(path="inspector.png")
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import nbformat
+from playwright.sync_api import Locator, Page, sync_playwright
+
+PATIENCE_SECONDS = 180
+SCRATCH_NOTEBOOK = "scratch.ipynb"
+SERVER_FLAGS = (
+    "--no-browser",
+    "--ip=127.0.0.1",
+    "--port=0",
+    "--LabApp.news_url=None",
+    "--LabApp.extension_manager=readonly",
+    "--LabApp.expose_app_in_browser=True",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+)
+
+
+def find_chromium() -> str | None:
+    names = (
+        [os.environ["CHROMIUM"]] if os.environ.get("CHROMIUM") else ["chromium", "chromium-browser", "google-chrome"]
+    )
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+class Lab:
+    """One page of JupyterLab, and what went wrong on it."""
+
+    def __init__(self, page: Page) -> None:
+        self.page = page
+        self.console_errors: list[str] = []
+        self.outside_requests: list[str] = []
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("console", self._note_message)
+        page.on("pageerror", lambda error: self.console_errors.append(str(error)))
+        page.on("request", self._note_request)
+
+    def visit(self, url: str) -> None:
+        self.page.goto(url)
+        self.page.wait_for_function("() => window.jupyterapp !== undefined")
+        self.page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft(); }")
+
+    def open_notebook(self, path: str | Path) -> None:
+        """Open a notebook, by its path from the server's folder, and wait for its kernel."""
+        self.page.evaluate(
+            """async path => {
+                const panel = await jupyterapp.commands.execute("docmanager:open", {path});
+                await panel.context.ready;
+                await panel.sessionContext.ready;
+                jupyterapp.shell.activateById(panel.id);
+            }""",
+            str(path),
+        )
+        self.page.wait_for_function("path => jupyterapp.shell.currentWidget?.context?.path === path", arg=str(path))
+        self.wait_until_idle()
+
+    def wait_until_idle(self) -> None:
+        self.page.wait_for_function(
+            "() => jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+
+    def run(self, code: str) -> Locator:
+        """Replace the first cell of the open notebook with `code`, run it to its end, and return its output."""
+        self.page.evaluate(
+            """async code => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = 0;
+                notebook.activeCell.model.sharedModel.setSource(code);
+                await jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            code,
+        )
+        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell-outputArea").first
+
+    def set_theme(self, theme: str) -> None:
+        name = {"light": "JupyterLab Light", "dark": "JupyterLab Dark"}[theme]
+        self.page.evaluate("theme => jupyterapp.commands.execute('apputils:change-theme', {theme})", name)
+        self.page.wait_for_function("name => document.body.dataset.jpThemeName === name", arg=name)
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def _note_message(self, message) -> None:
+        if message.type == "error":
+            self.console_errors.append(message.text)
+
+    def _note_request(self, request) -> None:
+        address = urlsplit(request.url)
+        if address.scheme in ("http", "https") and address.hostname != "127.0.0.1":
+            self.outside_requests.append(request.url)
+
+
+@contextmanager
+def start_lab(folder: str | Path) -> Iterator[Lab]:
+    """JupyterLab on an empty notebook. It serves `folder`, and keeps its own state there."""
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, folder / SCRATCH_NOTEBOOK)
+    with serve([sys.executable, "-m", "jupyterlab", "--allow-root"], folder) as url, browse(url) as lab:
+        lab.open_notebook(SCRATCH_NOTEBOOK)
+        yield lab
+
+
+@contextmanager
+def serve(command: Sequence[str], folder: Path, **variables: str) -> Iterator[str]:
+    """Run a command that starts JupyterLab in `folder`, and yield the address that it would open in a browser."""
+    state = folder / ".jupyter"
+    state.mkdir(exist_ok=True)
+    token = secrets.token_hex(16)
+    folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    folders += ["JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
+    environment = os.environ | {name: str(state / name) for name in folders} | {"JUPYTER_TOKEN": token} | variables
+    log = state / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [*command, *SERVER_FLAGS], cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT
+        )
+    try:
+        yield _wait_for_address(server, state / "JUPYTER_RUNTIME_DIR", log)
+    finally:
+        server.terminate()
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:
+            server.kill()
+
+
+@contextmanager
+def browse(url: str) -> Iterator[Lab]:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=["--disable-gpu"])
+        try:
+            lab = Lab(browser.new_page(viewport={"width": 1280, "height": 1000}))
+            lab.visit(url)
+            yield lab
+        finally:
+            browser.close()
+
+
+def _wait_for_address(server: subprocess.Popen, runtime: Path, log: Path) -> str:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        if "is running at" in log.read_text():
+            [record] = runtime.glob("jpserver-*.json")
+            running = json.loads(record.read_text())
+            return f"{running['url']}?token={running['token']}"
+        time.sleep(0.2)
+    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
