@@ -12,18 +12,22 @@ def _missing_tool() -> str | None:
     return None if find_chromium() else "Chromium is not on PATH, and CHROMIUM does not name it"
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _needs_browser():
+@pytest.fixture(scope="session")
+def chromium():
     if reason := _missing_tool():
         if os.environ.get("CI") == "true":
             pytest.fail(f"{reason}, and browser tests may not skip in CI", pytrace=False)
         pytest.skip(reason)
+    from tests.browser.lab import launch_chromium
+
+    with launch_chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")
-def lab(_needs_browser, tmp_path_factory):
+def lab(chromium, tmp_path_factory):
     """One JupyterLab page for all tests, because starting it takes longer than most of them."""
     from tests.browser.lab import start_lab
 
-    with start_lab(tmp_path_factory.mktemp("lab")) as running:
+    with start_lab(tmp_path_factory.mktemp("lab"), chromium) as running:
         yield running

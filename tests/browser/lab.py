@@ -12,12 +12,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import nbformat
-from playwright.sync_api import Locator, Page, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 PATIENCE_SECONDS = 180
 SCRATCH_NOTEBOOK = "scratch.ipynb"
@@ -105,14 +105,18 @@ class Lab:
 
 
 @contextmanager
-def start_lab(folder: str | Path) -> Iterator[Lab]:
+def start_lab(folder: str | Path, chromium: Browser | None = None) -> Iterator[Lab]:
     """JupyterLab on an empty notebook. It serves `folder`, and keeps its own state there."""
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
     nbformat.write(notebook, folder / SCRATCH_NOTEBOOK)
-    with serve([sys.executable, "-m", "jupyterlab", "--allow-root"], folder) as url, browse(url) as lab:
+    with (
+        serve([sys.executable, "-m", "jupyterlab", "--allow-root"], folder) as url,
+        nullcontext(chromium) if chromium else launch_chromium() as browser,
+        browse(browser, url) as lab,
+    ):
         lab.open_notebook(SCRATCH_NOTEBOOK)
         yield lab
 
@@ -142,15 +146,18 @@ def serve(command: Sequence[str], folder: Path, **variables: str) -> Iterator[st
 
 
 @contextmanager
-def browse(url: str) -> Iterator[Lab]:
+def launch_chromium() -> Iterator[Browser]:
+    """Playwright allows one of these at a time in a thread."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=["--disable-gpu"])
-        try:
-            lab = Lab(browser.new_page(viewport={"width": 1280, "height": 1000}))
-            lab.visit(url)
-            yield lab
-        finally:
-            browser.close()
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=["--disable-gpu"])
+
+
+@contextmanager
+def browse(chromium: Browser, url: str) -> Iterator[Lab]:
+    with chromium.new_context(viewport={"width": 1280, "height": 1000}) as context:
+        lab = Lab(context.new_page())
+        lab.visit(url)
+        yield lab
 
 
 def _wait_for_address(server: subprocess.Popen, runtime: Path, log: Path) -> str:

@@ -1,3 +1,66 @@
-def lab() -> None:
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moe_inspector import api
+from moe_inspector.cli.options import SOURCE_HELP
+from moe_inspector.model.errors import UsageError
+from moe_inspector.render.summary import printable
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, bundled
+
+INSPECTOR_NOTEBOOK = "1-inspect-a-checkpoint.ipynb"
+SOURCE_VARIABLE = "MOE_INSPECTOR_SOURCE"
+_ROOT_FLAGS = ("--notebook-dir", "--ServerApp.root_dir")
+
+
+def lab(
+    source: Annotated[str, typer.Argument(help=SOURCE_HELP)] = DEFAULT_SAMPLE,
+    flags: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- JUPYTER FLAGS]", help="Passed on to JupyterLab.")
+    ] = None,
+    folder: Annotated[
+        Path, typer.Option(envvar="MOE_INSPECTOR_NOTEBOOKS", help="Where your copies of the notebooks are kept.")
+    ] = Path("~/moe-inspector-notebooks"),
+) -> None:
     """Start JupyterLab with the inspector open."""
-    raise NotImplementedError
+    from moe_inspector.cli import jupyter, notebooks
+
+    flags = flags or []
+    if source.startswith("-"):  # With no SOURCE, the first word after `--` lands in its place.
+        source, flags = DEFAULT_SAMPLE, [source, *flags]
+    if any(flag.partition("=")[0] in _ROOT_FLAGS for flag in flags):
+        raise UsageError("JupyterLab serves the folder of the notebooks. Choose that with --folder.")
+    api.open(source)
+    folder = _absolute(folder).resolve()
+    if not source.startswith(SAMPLE_PREFIX) and os.path.lexists(local := _absolute(source)):
+        _refuse_checkpoint_folder(folder, local)
+        source = str(local)  # The kernel starts in the folder of the notebooks.
+
+    original = bundled("notebooks") / INSPECTOR_NOTEBOOK
+    notebooks.copy_all(original.parent, folder)
+    notebook = notebooks.unedited_copy(original, folder)
+    if notebook.name != original.name:
+        print(f"Keeping your changes to {original.name}, and opening {notebook.name}.", file=sys.stderr)
+    print(f"The notebooks are in {printable(folder)}", file=sys.stderr)
+    os.environ[SOURCE_VARIABLE] = source
+    jupyter.serve(notebook, notebooks.read_cells(original), flags)
+
+
+def _absolute(path: str | Path) -> Path:
+    # Not resolved: a file in the Hub's cache is a link to a blob, away from the rest of its checkpoint.
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's raises on ~nobody
+
+
+def _refuse_checkpoint_folder(folder: Path, source: Path) -> None:
+    if source.is_dir():
+        inside = folder.is_relative_to(source.resolve())
+    else:
+        is_checkpoint = source.name.lower() == "config.json" or any(source.parent.glob("*.safetensors"))
+        inside = is_checkpoint and folder.is_relative_to(source.parent.resolve())
+        # A file downloaded straight into the home folder does not make all of that a checkpoint.
+        inside &= folder == source.parent.resolve() or source.parent.resolve() != Path.home().resolve()
+    if inside:
+        raise UsageError(f"{folder} is in the checkpoint's folder, which is never written to. Pass another --folder.")
