@@ -1,1 +1,8 @@
-"""Jupyter widgets for moe-inspector."""
+"""Jupyter widgets for moe-inspector: `Inspector(source)`, and each of its panels for use alone."""
+
+from moe_inspector_widgets.inspector import Inspector
+from moe_inspector_widgets.panels.map import MapPanel
+from moe_inspector_widgets.panels.requant import RequantPanel
+from moe_inspector_widgets.panels.routing import RoutingPanel
+
+__all__ = ["Inspector", "MapPanel", "RequantPanel", "RoutingPanel"]

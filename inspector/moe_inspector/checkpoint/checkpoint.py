@@ -81,6 +81,10 @@ class Checkpoint:
         """Modules of the language model that no naming pattern explains."""
         return [group.pattern for group in self.groups if group.role == "other" and group.in_language_model]
 
+    @property
+    def routers(self) -> list[Group]:
+        return [g for g in self.groups if g.role == "router" and g.is_matrix and g.in_language_model]
+
     def expert(self, layer: int, expert: int, projection: str) -> Module:
         """One expert's gate, up or down (or gate_up, where they are fused), however the experts are laid out."""
         bank = self.architecture.bank_of(layer) if 0 <= layer < self.architecture.layers else None

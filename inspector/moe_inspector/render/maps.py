@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.findings import SEVERITIES, Finding, Report, Severity
-from moe_inspector.model.module import Group
+from moe_inspector.model.module import Group, Module
 from moe_inspector.model.scheme import Scheme
 
 ROLES = {
@@ -22,6 +23,10 @@ MAX_EXPERTS = 8192
 class Layer(NamedTuple):
     stack: str
     number: int
+
+    @classmethod
+    def of(cls, module: Module) -> "Layer":
+        return cls(module.stack, module.layer or 0)
 
     def __str__(self) -> str:
         return f"{'layer' if self.stack == 'main' else self.stack} {self.number}"
@@ -43,6 +48,16 @@ class Cell:
         return [scheme for scheme, _ in weights.most_common()]
 
     @property
+    def odd_or_main_scheme(self) -> Scheme | None:
+        """The cell's colour: that of the modules at fault if there are any, so that one among many shows."""
+        return (Cell(self.blamed).schemes or self.schemes or [None])[0]
+
+    @property
+    def blamed(self) -> list[Group]:
+        names = {group.name for finding in self.findings for group in finding.groups}
+        return [group for group in self.groups if group.name in names]
+
+    @property
     def severity(self) -> Severity | None:
         return min((finding.severity for finding in self.findings), key=SEVERITIES.index, default=None)
 
@@ -55,17 +70,29 @@ class LayerMap:
 
     @property
     def schemes(self) -> list[Scheme | None]:
-        shown = {(s.name if s else None): s for cell in self.cells.values() for s in cell.schemes[:1]}
-        return list(shown.values())
+        shown = (cell.odd_or_main_scheme for cell in self.cells.values() if cell.groups)
+        usual = (cell.schemes[0] for cell in self.cells.values() if cell.groups)
+        return list({scheme and scheme.name: scheme for scheme in (*usual, *shown)}.values())
+
+    @property
+    def severities(self) -> list[Severity]:
+        marked = {cell.severity for cell in self.cells.values()}
+        return [severity for severity in SEVERITIES if severity in marked]
+
+    @property
+    def columns(self) -> list[Layer | None]:
+        """The layers, with a gap between stacks."""
+        stacks = groupby(self.layers, key=lambda layer: layer.stack)
+        return [column for _, layers in stacks for column in (None, *layers)][1:]
 
 
 def layer_map(checkpoint: Checkpoint, report: Report) -> LayerMap:
     cells: dict[tuple[str, Layer], Cell] = defaultdict(Cell)
     for group in filter(_is_on_map, checkpoint.groups):
         if len(group.shape) in (0, 2):
-            cells[group.role, Layer(group.stack, group.layer or 0)].groups.append(group)
+            cells[group.role, Layer.of(group)].groups.append(group)
     for finding in report.findings:
-        for key in {(g.role, Layer(g.stack, g.layer or 0)) for g in finding.groups if _is_on_map(g)}:
+        for key in {(g.role, Layer.of(g)) for g in finding.groups if _is_on_map(g)}:
             cells[key].findings.append(finding)
     layers = sorted({layer for _, layer in cells}, key=lambda layer: (layer.stack != "main", layer))
     for layer in layers:
@@ -83,11 +110,11 @@ def expert_map(checkpoint: Checkpoint, report: Report) -> dict[Layer, list[Cell 
     width = min(max((_ids(group)[-1] + 1 for group in routed if _ids(group)), default=0), MAX_EXPERTS)
     claims: dict[Layer, list[tuple[Group, Finding | None]]] = defaultdict(list)
     for group in routed:
-        claims[Layer(group.stack, group.layer or 0)].append((group, None))
+        claims[Layer.of(group)].append((group, None))
     for finding in report.findings:
         for group in finding.groups:
             if group.role == "routed" and _is_on_map(group):
-                claims[Layer(group.stack, group.layer or 0)].append((group, finding))
+                claims[Layer.of(group)].append((group, finding))
                 width = max(width, min(_ids(group)[-1] + 1, MAX_EXPERTS) if _ids(group) else 0)
     ordered = sorted(claims, key=lambda layer: (layer.stack != "main", layer))
     return {layer: _expert_row(claims[layer], width) for layer in ordered}

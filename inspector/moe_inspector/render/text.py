@@ -55,8 +55,7 @@ def map_text(checkpoint: Checkpoint, report: Report, width: int) -> RenderableTy
     for start in range(0, len(grid.layers), per_band):
         lines += [Text(), *_band(grid, grid.layers[start : start + per_band], glyphs)]
     legend = [Text(f"{glyphs[name_of(s)]} {name_of(s)}", style=colour_of(s)) for s in grid.schemes]
-    marked = {cell.severity for cell in grid.cells.values()}
-    legend += [Text(f"{mark} {level}") for level, mark in SEVERITY_MARKS.items() if level in marked]
+    legend += [Text(f"{SEVERITY_MARKS[level]} {level}") for level in grid.severities]
     outside = [f"{label} {', '.join(names)}" for label, names in summary.outside_the_map(checkpoint).items()]
     return Lines(*lines, "", Text("   ").join(legend), Text(" · ".join(outside), style="dim"))
 
@@ -93,7 +92,7 @@ def _ruler(layers: list[Layer]) -> str:
 def _glyph(cell: Cell, glyphs: dict[str, str]) -> Text:
     if not cell.groups:
         return Text(" ")
-    return Text(glyphs[name_of(cell.schemes[0])], style=colour_of(cell.schemes[0]))
+    return Text(glyphs[name_of(cell.odd_or_main_scheme)], style=colour_of(cell.odd_or_main_scheme))
 
 
 def _mark(cell: Cell) -> Text:

@@ -1,0 +1,35 @@
+"""What every figure shares."""
+
+import html
+from typing import Any
+
+import plotly.graph_objects as go
+
+from moe_inspector.render.summary import printable
+
+SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
+FAINT = "rgba(128,128,128,0.22)"
+STRONG = "rgba(128,128,128,0.9)"
+
+
+def label(text: object) -> str:
+    """Plotly reads tags in labels, and %{...} in templates."""
+    return html.escape(printable(text), quote=False).replace("%{", "&#37;{")
+
+
+def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
+    base = {"gridcolor": FAINT, "zeroline": False, "automargin": True, "title": {"text": title, "standoff": 8}}
+    return base | settings
+
+
+def figure(traces: list[Any], *, title: str | None = None, height: int = 280, **layout: Any) -> go.Figure:
+    base = {
+        "template": "none",
+        "height": height,
+        "title": {"text": title, "x": 0, "xref": "container", "pad": {"l": 6}, "font": {"size": 13}},
+        "margin": {"l": 10, "r": 10, "t": 36 if title else 8, "b": 10},
+        "showlegend": False,
+        "legend": {"x": 1, "y": 1, "xanchor": "right", "bgcolor": "rgba(0,0,0,0)"},
+        "bargap": 0,
+    }
+    return go.Figure(data=traces, layout=base | layout)

@@ -1,0 +1,102 @@
+"""Inputs that several panels use."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Module
+from moe_inspector.model.module import Group
+from moe_inspector.render.maps import ROLES, Layer
+from moe_inspector.render.summary import printable
+from moe_inspector_widgets.selection import one_of
+
+
+def box(kind: type[ipywidgets.Box], classes: str, *children: ipywidgets.Widget) -> ipywidgets.Box:
+    return kind(children, _dom_classes=classes.split())
+
+
+def row(*children: ipywidgets.Widget) -> ipywidgets.HBox:
+    return box(ipywidgets.HBox, "mi-row", *children)
+
+
+def column(classes: str, *children: ipywidgets.Widget) -> ipywidgets.VBox:
+    return box(ipywidgets.VBox, f"mi-column {classes}", *children)
+
+
+def dropdown(description: str, options: Sequence[Any] = (), **settings: Any) -> ipywidgets.Dropdown:
+    return ipywidgets.Dropdown(description=description, options=options, layout={"width": "auto"}, **settings)
+
+
+def button(description: str, on_click: Callable[[], None], **settings: Any) -> ipywidgets.Button:
+    made = ipywidgets.Button(description=description, layout={"width": "auto"}, **settings)
+    made.on_click(lambda _: on_click())
+    return made
+
+
+def backend_dropdown() -> ipywidgets.Dropdown:
+    options = [("best available", "auto"), ("CPU (Numba)", "cpu"), ("reference (torch)", "reference")]
+    return dropdown("Device", options + [("GPU (Triton)", "gpu")] * (find_spec("triton") is not None))
+
+
+class Controls(ipywidgets.HBox):
+    """A row of inputs that reports the user's changes, and not those that code makes."""
+
+    def __init__(self, *inputs: ipywidgets.Widget, on_change: Callable[[], None]) -> None:
+        super().__init__(inputs, _dom_classes=["mi-controls"])
+        self._quiet = False
+        for control in inputs:
+            control.observe(lambda _: None if self._quiet else on_change(), "value")
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        self._quiet = True
+        try:
+            yield
+        finally:
+            self._quiet = False
+
+
+class ModulePicker(Controls):
+    """Layer, module and expert."""
+
+    def __init__(self, on_pick: Callable[[Module], None]) -> None:
+        self._layer, self._kind = dropdown("Layer"), dropdown("Module")
+        self._expert = ipywidgets.BoundedIntText(description="Expert", layout={"width": "125px"})
+        self._matrices: dict[Layer, dict[str, list[Group]]] = {}
+        self._checkpoint: Checkpoint | None = None
+        super().__init__(self._layer, self._kind, self._expert, on_change=lambda: on_pick(self._picked()))
+
+    def show(self, checkpoint: Checkpoint, module: Module) -> None:
+        with self.quietly():
+            if checkpoint is not self._checkpoint:
+                self._checkpoint, self._matrices = checkpoint, _matrices(checkpoint)
+                self._layer.options = [(str(layer).removeprefix("layer "), layer) for layer in self._matrices]
+            kinds = self._matrices.get(Layer.of(module), {})
+            if _kind(module) not in kinds:
+                return
+            self._layer.value = Layer.of(module)
+            self._kind.options = list(kinds)
+            self._kind.value = _kind(module)
+            self._expert.layout.display = "none" if module.expert is None else None
+            self._expert.max = max(g.ids[-1] if g.ids else (g.experts or 1) - 1 for g in kinds[_kind(module)])
+            self._expert.value = module.expert or 0
+
+    def _picked(self) -> Module:
+        kinds, expert = self._matrices[self._layer.value], self._expert.value
+        groups = kinds.get(self._kind.value) or next(iter(kinds.values()))
+        return one_of(next((group for group in groups if expert in group.ids), groups[0]), expert)
+
+
+def _kind(module: Module) -> str:
+    return printable(f"{ROLES.get(module.role, module.role)}: {module.leaf}")
+
+
+def _matrices(checkpoint: Checkpoint) -> dict[Layer, dict[str, list[Group]]]:
+    found: dict[Layer, dict[str, list[Group]]] = {}
+    for group in checkpoint.groups:
+        if group.is_matrix and group.layer is not None and group.in_language_model:
+            found.setdefault(Layer.of(group), {}).setdefault(_kind(group), []).append(group)
+    return found

@@ -1,0 +1,105 @@
+"""The whole screen: a source, a verdict, and the panels as tabs."""
+
+import os
+from typing import Any
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Module, Report, api
+from moe_inspector.model.progress import Progress
+from moe_inspector.render.html import fragment
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, sample_names
+from moe_inspector_widgets.controls import Controls, button, dropdown
+from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.map import MapPanel
+from moe_inspector_widgets.panels.requant import RequantPanel
+from moe_inspector_widgets.panels.routing import RoutingPanel
+from moe_inspector_widgets.selection import Selection
+from moe_inspector_widgets.status import Status
+
+_PANELS = (MapPanel, RequantPanel, RoutingPanel)
+_TITLES = [panel.title for panel in _PANELS]
+_PATIENCE_SECONDS = 2.0
+
+
+class Inspector(ipywidgets.VBox):
+    """Inspect a checkpoint. `source` is a Checkpoint, or anything that `moe_inspector.open` takes.
+
+    A slow source goes on opening in the background; `wait` blocks until it is there.
+    """
+
+    def __init__(self, source: Checkpoint | api.Source = DEFAULT_SAMPLE, *, revision: str | None = None) -> None:
+        super().__init__(_dom_classes=["mi-inspector"])
+        self._selection, self._status, self._header = Selection(), Status(), Markup()
+        self._panels = [panel(self._selection) for panel in _PANELS]
+        self._tabs = ipywidgets.Tab(self._panels, titles=_TITLES, layout={"display": "none"})
+        self._tabs.observe(lambda change: self._selection.update(tab=_TITLES[change.new]), "selected_index")
+        self._selection.watch(self._follow)
+        self.children = [self._source_bar(), self._status, self._header, self._tabs]
+        self.open(source, revision=revision)
+        self._status.wait(_PATIENCE_SECONDS)
+
+    def open(self, source: Checkpoint | api.Source, *, revision: str | None = None) -> None:
+        """Show another checkpoint. If it cannot be opened, the message is shown and the last one stays."""
+        text = source.source if isinstance(source, Checkpoint) else os.fspath(source)
+        with self._bar.quietly():
+            self._address.value = text
+            self._samples.value = text if text.removeprefix(SAMPLE_PREFIX) in sample_names() and ":" in text else ""
+
+        def work(_progress: Progress) -> tuple[Checkpoint, Report]:
+            checkpoint = source if isinstance(source, Checkpoint) else api.open(source, revision=revision)
+            return checkpoint, api.check(checkpoint)
+
+        self._status.run(f"Opening {text}", work, lambda opened: self._selection.load(*opened))
+
+    def wait(self) -> None:
+        """Block until the checkpoint is open and the panels have finished their work."""
+        self._status.wait()
+        for panel in self._panels:
+            panel.wait()
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self._selection.checkpoint
+
+    @property
+    def report(self) -> Report | None:
+        return self._selection.report
+
+    @property
+    def module(self) -> Module | None:
+        """The module that the user has picked."""
+        return self._selection.module
+
+    @property
+    def hidden_states(self) -> Any:
+        """A tensor [..., hidden] for the Routing tab, in place of seeded inputs."""
+        return self._selection.hidden_states
+
+    @hidden_states.setter
+    def hidden_states(self, value: Any) -> None:
+        self._selection.update(hidden_states=value)
+
+    def _source_bar(self) -> Controls:
+        def open_address() -> None:
+            self.open(self._address.value.strip())
+
+        self._address = ipywidgets.Text(
+            description="Source",
+            placeholder="a folder, a file, or a Hub id such as ibm-granite/granite-3.1-1b-a400m-instruct",
+            continuous_update=False,
+            layout={"flex": "1 1 320px"},
+        )
+        samples = [(name, SAMPLE_PREFIX + name) for name in sample_names()]
+        self._samples = dropdown("or a sample", [("", ""), *samples])
+        self._bar = Controls(self._address, button("Open", open_address), on_change=open_address)
+        self._samples.observe(lambda change: change.new and setattr(self._address, "value", change.new), "value")
+        self._bar.children += (self._samples,)
+        return self._bar
+
+    def _follow(self, changed: set[str]) -> None:
+        selection = self._selection
+        if "report" in changed:
+            self._header.html = fragment("header", checkpoint=selection.checkpoint, report=selection.report)
+            self._tabs.layout.display = None
+        self._tabs.selected_index = _TITLES.index(selection.tab)

@@ -1,0 +1,28 @@
+"""HTML in a widget, with clicks that come back to Python."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+from moe_inspector.render.html import stylesheet
+
+_STATIC = Path(__file__).parent / "static"
+
+
+class Markup(anywidget.AnyWidget):
+    """Each keyword names a data-action, and gives the function that receives its data-value."""
+
+    _esm = (_STATIC / "markup.js").read_text(encoding="utf-8")
+    html = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, *classes: str, **actions: Callable[[str], None]) -> None:
+        super().__init__(_dom_classes=classes)
+        self.on_msg(lambda _widget, message, _buffers: actions[message["action"]](message["value"]))
+
+
+class StyledMarkup(Markup):
+    """Brings the stylesheet along. One in each panel is enough."""
+
+    _css = stylesheet() + (_STATIC / "layout.css").read_text(encoding="utf-8")

@@ -1,0 +1,82 @@
+from typing import ClassVar
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Report
+from moe_inspector.model.module import Group
+from moe_inspector.render.figures.maps import expert_figure, layer_figure
+from moe_inspector.render.html import fragment
+from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap, expert_map, layer_map
+from moe_inspector_widgets.controls import column, row
+from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.panel import Panel
+from moe_inspector_widgets.plot import Plot
+from moe_inspector_widgets.selection import one_of
+
+_LINKS = [("Requant", "Requantize this")]
+
+
+class MapPanel(Panel):
+    """Every layer's scheme by role, with the findings beside it and a module's tensors below."""
+
+    title = "Map"
+    follows: ClassVar = {"report", "finding", "module"}
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        guard, selection = self._status.guard, self._selection
+        self._report: Report | None = None
+        self._grid = LayerMap([], [], {})
+        self._experts: dict[Layer, list[Cell | None]] = {}
+        self._listed: list[Group] = []
+        self._layer_plot = Plot("mi-layer-map", on_click=guard(self._click_layer))
+        self._expert_plot = Plot("mi-expert-map", on_click=guard(self._click_expert))
+        self._legend = Markup()
+        self._detail = Markup(module=guard(self._click_module), tab=lambda tab: selection.update(tab=tab))
+        self._findings = Markup(finding=guard(self._click_finding))
+        maps = column("mi-wide", self._layer_plot, self._legend, self._expert_plot, self._detail)
+        return [row(maps, column("mi-narrow", self._findings, self._status))]
+
+    def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
+        finding, module = self._selection.finding, self._selection.module
+        if report is not self._report:
+            self._report, self._grid, self._experts = report, layer_map(checkpoint, report), {}
+            self._legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid)
+        chosen = finding.groups if finding else [module] if module else []
+        selected = {(member.role, Layer.of(member)) for member in chosen}
+        self._layer_plot.show(layer_figure(self._grid, selected) if self._grid.cells else None)
+        self._findings.html = fragment("findings", report=report, selected=finding, live=True)
+        cell = self._grid.cells.get((module.role, Layer.of(module))) if module else None
+        self._listed = cell.groups if cell else []
+        heading = f"{ROLES[module.role]}, {Layer.of(module)}" if module and cell else ""
+        links = _LINKS if module and module.is_matrix and not self._alone else []
+        self._detail.html = fragment("modules", groups=self._listed, module=module, heading=heading, links=links)
+        blamed = (group for each in report.findings for group in each.groups)
+        singled_out = any(0 < len(group.ids) < checkpoint.architecture.experts for group in blamed)
+        self._draw_experts(checkpoint, report, singled_out or (module is not None and module.role == "routed"))
+
+    def _draw_experts(self, checkpoint: Checkpoint, report: Report, wanted: bool) -> None:
+        if wanted and self._experts:
+            return
+        self._experts = expert_map(checkpoint, report) if wanted else {}
+        self._expert_plot.show(expert_figure(self._experts) if any(self._experts.values()) else None)
+
+    def _click_finding(self, position: str) -> None:
+        if self._report is not None:
+            self._selection.pick_finding(self._report.findings[int(position)])
+
+    def _click_layer(self, x: int, y: int) -> None:
+        if layer := self._grid.columns[x]:
+            self._pick(self._grid.cells.get((self._grid.roles[y], layer)))
+
+    def _click_expert(self, x: int, y: int) -> None:
+        self._pick(list(self._experts.values())[y][x], x)
+
+    def _click_module(self, position: str) -> None:
+        current = self._selection.module
+        self._selection.update(module=one_of(self._listed[int(position)], current and current.expert))
+
+    def _pick(self, cell: Cell | None, expert: int | None = None) -> None:
+        if cell is not None and cell.groups:
+            self._selection.update(finding=None, module=one_of((cell.blamed or cell.groups)[0], expert))
+        elif cell is not None:
+            self._selection.pick_finding(cell.findings[0])

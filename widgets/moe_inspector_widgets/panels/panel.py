@@ -1,0 +1,62 @@
+"""What all panels have in common."""
+
+from typing import ClassVar
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Report, api
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE
+from moe_inspector_widgets.selection import Selection
+from moe_inspector_widgets.status import Status
+
+PanelSource = Selection | Checkpoint | api.Source
+
+
+class Panel(ipywidgets.VBox):
+    """Given a source, a panel stands alone. Given an inspector's selection, it draws only while its tab is open."""
+
+    title: ClassVar[str]
+    follows: ClassVar[set[str]]
+    """The parts of the selection that it shows, besides the checkpoint."""
+
+    def __init__(self, source: PanelSource = DEFAULT_SAMPLE) -> None:
+        super().__init__(_dom_classes=["mi-panel"])
+        self._alone = not isinstance(source, Selection)
+        self._selection = source if isinstance(source, Selection) else Selection()
+        self._status = Status()
+        self._status.observe(self._dim_while_busy, "busy")
+        self._outdated = True
+        self.children = self._build()
+        self._selection.watch(self._status.guard(self._follow))
+        if not isinstance(source, Selection):
+            checkpoint = api.as_checkpoint(source)
+            self._selection.load(checkpoint, api.check(checkpoint))
+
+    def wait(self) -> None:
+        """Block until the work in hand is done."""
+        self._status.wait()
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        raise NotImplementedError
+
+    def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
+        raise NotImplementedError
+
+    def _follow(self, changed: set[str]) -> None:
+        if "checkpoint" in changed:
+            self._status.cancel(note="")
+        if changed & {"checkpoint", *self.follows}:
+            self._outdated = True
+        if self._outdated and (self._alone or self._selection.tab == self.title):
+            self._redraw()
+
+    def _redraw(self) -> None:
+        checkpoint, report = self._selection.checkpoint, self._selection.report
+        if checkpoint is not None and report is not None:
+            self._outdated = False
+            self._status.guard(self._draw)(checkpoint, report)
+
+    def _dim_while_busy(self, _change: object) -> None:
+        """What is on show belongs to the last selection until the work for this one has succeeded."""
+        is_stale = self._status.busy or self._status.error is not None
+        (self.add_class if is_stale else self.remove_class)("mi-stale")

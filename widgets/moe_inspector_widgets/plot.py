@@ -1,0 +1,31 @@
+"""A plotly figure in a widget. FigureWidget sends 5 MB for each plot, and stays blank on a busy machine."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import plotly.graph_objects as go
+import traitlets
+from plotly.offline import get_plotlyjs
+
+
+class Plot(anywidget.AnyWidget):
+    _esm = (Path(__file__).parent / "static" / "plot.js").read_text(encoding="utf-8")
+    spec = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, *classes: str, on_click: Callable[[int, int], None] | None = None) -> None:
+        super().__init__(_dom_classes=("mi-plot", *classes))
+        self.figure: go.Figure | None = None
+        self._on_click = on_click
+        self.on_msg(self._receive)
+
+    def show(self, figure: go.Figure | None) -> None:
+        self.figure = figure
+        self.spec = "" if figure is None else figure.to_json()
+
+    def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
+        if message["type"] == "library":
+            self.send({"type": "library"}, [get_plotlyjs().encode()])
+        elif self._on_click is not None:
+            self._on_click(round(message["x"]), round(message["y"]))

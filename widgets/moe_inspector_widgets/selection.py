@@ -1,0 +1,55 @@
+"""What the user is looking at. All the panels of an inspector share one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from moe_inspector import Checkpoint, Finding, Module, Report
+from moe_inspector.model.module import Group
+
+
+class Selection:
+    def __init__(self) -> None:
+        self.checkpoint: Checkpoint | None = None
+        self.report: Report | None = None
+        self.finding: Finding | None = None
+        self.module: Module | None = None
+        self.hidden_states: Any = None
+        self.tab = "Map"
+        self._watchers: list[Callable[[set[str]], None]] = []
+
+    def watch(self, watcher: Callable[[set[str]], None]) -> None:
+        """The watcher gets the names of what has changed."""
+        self._watchers.append(watcher)
+
+    def update(self, **values: Any) -> None:
+        changed = {name for name, value in values.items() if getattr(self, name) is not value}
+        vars(self).update(values)
+        for watcher in self._watchers if changed else ():
+            watcher(changed)
+
+    def load(self, checkpoint: Checkpoint, report: Report) -> None:
+        self.update(checkpoint=checkpoint, report=report, finding=None, module=None)
+
+    def pick_finding(self, finding: Finding) -> None:
+        modules = self.checkpoint.modules if self.checkpoint else {}
+        stored = next((group for group in finding.groups if group.name in modules), None)
+        self.update(finding=finding, module=one_of(stored) if stored else None)
+
+    def module_or_default(self) -> Module | None:
+        """Before the user has picked one: the first at fault, or else an expert."""
+        if self.module is not None or self.checkpoint is None or self.report is None:
+            return self.module
+        at_fault = [group for finding in self.report.findings for group in finding.groups[:1]]
+        experts = [group for group in self.checkpoint.groups if group.role == "routed"]
+        in_layers = (group for group in self.checkpoint.groups if group.layer is not None)
+        usable = (g for g in (*at_fault, *experts, *in_layers) if g.is_matrix and g.scheme is not None)
+        return next(map(one_of, usable), None)
+
+
+def one_of(group: Group, expert: int | None = None) -> Module:
+    """That expert of the group if it has it, and otherwise its first."""
+    ids = group.ids or range(group.experts or 0)
+    chosen = expert if expert is not None and expert in ids else next(iter(ids), None)
+    return replace(group.member(chosen), expert=chosen)
