@@ -24,8 +24,8 @@ def read(
 
     Raises NoWeights for a snapshot or a lone config.
     """
-    whole = checkpoint.modules[module if isinstance(module, str) else module.name]
-    wanted = whole if isinstance(module, str) else module
+    whole = checkpoint.modules[module.name if isinstance(module, Module) else module]
+    wanted = module if isinstance(module, Module) else whole
     if not checkpoint.has_weights:
         raise NoWeights(f"{checkpoint.source} holds no weights. Open the checkpoint's folder or Hub id instead.")
     load: Callable[..., torch.Tensor] = partial(load_part, checkpoint, whole, expert=_which_expert(wanted, expert))
@@ -56,9 +56,9 @@ def _which_expert(module: Module, expert: int | None) -> int | None:
             raise UsageError(f"{module.name} holds no experts, so there is no expert {expert}.")
         return None
     expert = module.expert if expert is None else expert
-    if expert is None or not 0 <= expert < module.experts:
+    if expert is None or expert not in range(module.experts):
         raise UsageError(f"{module.name} stacks {module.experts} experts. Pass expert=0 to {module.experts - 1}.")
-    return expert
+    return int(expert)
 
 
 def _decode(module: Module, load: Callable[..., torch.Tensor]) -> Quantized:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checkpoint.resolving import is_linear
 from moe_inspector.checks.rule import rules_in
 from moe_inspector.checks.scope import Scope
-from moe_inspector.checks.wording import listing
+from moe_inspector.checks.wording import listing, where
 from moe_inspector.model.findings import SEVERITIES, Finding
 from moe_inspector.model.module import Group
 from moe_inspector.sources.contents import LOST
@@ -17,12 +18,16 @@ RULES = "moe_inspector.checks.rules"
 
 
 def find_faults(checkpoint: Checkpoint) -> list[Finding]:
-    readable = [g for g in checkpoint.groups if not any(part.dtype == LOST for part in g.tensors)]
+    readable = _readable(checkpoint)
     found: dict[str, list[Finding]] = {}
     for rule in rules_in(RULES):
         earlier = [finding for rule_id in rule.after for finding in found[rule_id]]
         found[rule.id] = rule.run(Scope(checkpoint, unexplained(readable, earlier)))
     return [finding for findings in found.values() for finding in findings]
+
+
+def _readable(checkpoint: Checkpoint) -> list[Group]:
+    return [group for group in checkpoint.groups if not any(part.dtype == LOST for part in group.tensors)]
 
 
 def unexplained(groups: list[Group], findings: Iterable[Finding]) -> list[Group]:
@@ -65,6 +70,19 @@ def gaps(checkpoint: Checkpoint) -> Iterator[str]:
         yield "declared schemes and sizes: there is no config.json"
     elif checkpoint.architecture.family is None and checkpoint.architecture.experts:
         yield "shapes that depend on the family: this one is known only by its naming patterns"
+    yield from _unknown_schemes(checkpoint)
     if checkpoint.unclassified:
         leaves = (group.leaf for group in checkpoint.groups if group.role == "other" and group.in_language_model)
         yield f"unclassified tensors: {listing(leaves)}"
+
+
+def _unknown_schemes(checkpoint: Checkpoint) -> Iterator[str]:
+    """Rules pass over a module whose scheme is unknown, which must not read as a clean bill of health."""
+    declaration = checkpoint.declaration
+    linears = list(filter(is_linear, _readable(checkpoint)))
+    if declaration.problem:
+        yield f"declared schemes: the quantization config in {declaration.file} cannot be used: {declaration.problem}"
+    elif declaration.method and (undeclared := [group for group in linears if group.declared is None]):
+        yield f"declared schemes: we cannot read what quant_method {declaration.method!r} says of {where(undeclared)}"
+    if undecoded := [group for group in linears if group.tensors and group.stored is None]:
+        yield f"stored schemes: we do not know the format of {where(undecoded)}"

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from moe_inspector.sources.contents import Chunk
 
 ATTEMPTS = 3
 TIMEOUT_SECONDS = 30
+_COUNTING = threading.Lock()
 _CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+)")
 
 
@@ -62,7 +64,8 @@ class Repository:
                 if attempt == ATTEMPTS or isinstance(error, errors.HfHubHTTPError):
                     raise _explain(error, self.repo, self.commit) from error
                 continue
-            self.fetched += len(chunk.data)
+            with _COUNTING:
+                self.fetched += len(chunk.data)
             if len(chunk.data) == max(0, min(length, chunk.file_size - start)):
                 return chunk
         raise SourceError(f"The Hub's reply for {name} broke off, {ATTEMPTS} times running. Try again later.")

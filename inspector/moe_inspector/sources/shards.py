@@ -30,8 +30,9 @@ def add_all_shards(contents: Contents, store: Store, names: list[str], index: st
     index = index or next(iter(indexes), None)
     homes = _read_index(contents, store, index) if index else None
     if index is None or homes is None:
-        add_shards(contents, store, _unindexed_files(names))
-        contents.partial = any(not damage.tensors and damage.kind != "index" for damage in contents.damage)
+        files = _unindexed_files(names)
+        add_shards(contents, store, files)
+        contents.partial = len(contents.shards) < len(files)
         return
     listed: dict[str, list[str]] = defaultdict(list)
     for tensor, file in homes.items():

@@ -20,6 +20,7 @@ MAX_NAMES = 5_000_000
 _WORTH_FOLDING = 8
 _PRIVATE_KEY = re.compile(r"_?name_or_path|(\w*_)?(auth|access|hf|api|hub)_(token|key)|token", re.IGNORECASE)
 _PRIVATE_TEXT = re.compile(r"(~|\.\.?)?/[^/]|[A-Za-z]:[\\/]|\\\\\w|file:|\w+://[^/]*@|.*\bhf_[A-Za-z0-9]{30}")
+_LOCAL_FOLDER = re.compile(r"(?<= )(?:[A-Za-z]:|\.\.)?[\\/].*[\\/]")
 _ESCAPES = {"%": "%25", "{": "%7B", " ": "%20"}
 
 
@@ -54,7 +55,7 @@ def dump_snapshot(contents: Contents) -> str:
             for (dtype, shape), names in by_type.items()
             for pattern in _fold(names)
         ),
-        damage=[msgspec.structs.replace(d, tensors=tuple(_fold(d.tensors))) for d in contents.damage],
+        damage=list(map(_fold_damage, contents.damage)),
     )
     fields = msgspec.to_builtins(file)
     return "{\n" + ",\n".join(f'"{key}": {_dump_field(value)}' for key, value in fields.items()) + "\n}\n"
@@ -98,6 +99,12 @@ def _fold(names: Iterable[str]) -> list[str]:
 def _expand(pattern: str) -> Iterator[str]:
     for name in patterns.expand(pattern):
         yield name.replace("%20", " ").replace("%7B", "{").replace("%25", "%")
+
+
+def _fold_damage(damage: Damage) -> Damage:
+    """An index may name its shards by their paths on the exporter's machine."""
+    problem = _LOCAL_FOLDER.sub("(removed)/", damage.problem)
+    return msgspec.structs.replace(damage, problem=problem, tensors=tuple(_fold(damage.tensors)))
 
 
 def _fold_config(value: Any) -> Any:
