@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from moe_inspector.cli import main
+from moe_inspector.model.scheme import BF16, MXFP4
+from tests.builders import LINEARS, moe, quark
+
+HEALTHY = moe().store(LINEARS, MXFP4).declare(quark(MXFP4))
+FAULTY = HEALTHY.store("*.layers.[12].*.o_proj", BF16)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setenv("COLUMNS", "200")
+        monkeypatch.setattr(sys, "argv", ["moe-inspector", *map(str, arguments)])
+        monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # typer replaces it.
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize("command", ["show", "check"])
+@pytest.mark.parametrize(
+    ("model", "due", "words"), [(HEALTHY, 0, ["No fault found"]), (FAULTY, 1, ["stored-unquantized", "layers 1-2"])]
+)
+def test_the_status_and_the_text_give_the_verdict(run, tmp_path, command, model, due, words):
+    status, out, err = run(command, model.write(tmp_path))
+    assert (status, err) == (due, "")
+    assert [word for word in words if word not in out] == []
+
+
+def test_a_warning_is_not_a_failure(run):
+    status, out, _ = run("show", "sample:minimax-m3-quark-fp8-shared")
+    assert status == 0
+    assert "layers 3-59" in out
+    assert "!" * 57 in out.split()
+
+
+def test_show_says_which_bank_each_layer_uses(run, tmp_path):
+    assert "0120120" in run("show", moe(layout="banked", layers=7, banks=3).write(tmp_path))[1].replace(" ", "")
+
+
+def test_json_is_one_object_with_the_promised_keys(run, tmp_path):
+    status, out, _ = run("check", FAULTY.write(tmp_path), "--format", "json")
+    report = json.loads(out)
+    (finding,) = report["findings"]
+    assert (status, report["format"], report["source"], report["target"]) == (1, 1, str(tmp_path), None)
+    assert report["not_checked"] == ["tensor values"]
+    assert finding.keys() >= {"rule", "severity", "outcome", "stack", "layers", "modules", "message", "fix"}
+    assert (finding["layers"], finding["modules"]) == ([1, 2], ["model.layers.{1..2}.self_attn.o_proj"])
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_output_goes_to_a_new_file_and_never_over_an_old_one(run, tmp_path, form):
+    output = tmp_path / "report"
+    assert run("check", FAULTY.write(tmp_path / "faulty"), "--format", form, "-o", output) == (1, "", "")
+    status, _, err = run("check", HEALTHY.write(tmp_path / "healthy"), "--format", form, "-o", output)
+    assert status == 2
+    assert "never overwritten" in err
+    assert "stored-unquantized" in output.read_text()
+
+
+@pytest.mark.parametrize("command", ["show", "check"])
+def test_input_that_cannot_be_read_is_one_line_and_status_2(run, tmp_path, command):
+    status, out, err = run(command, tmp_path / "absent")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert "does not exist" in err
+
+
+def test_a_wrong_call_has_status_2(run):
+    assert run("check", "sample:mobius-healthy", "--format", "sonnet")[0] == 2
+
+
+def test_names_from_a_checkpoint_stay_text_in_the_terminal(run, tmp_path):
+    out = run("show", HEALTHY.add("model.layers.1.\x1b[2J[bold]odd", 2, 2).write(tmp_path))[1]
+    assert "[bold]odd" in out
+    assert "\x1b[2J" not in out
+
+
+def test_check_imports_no_array_or_plotting_library(tmp_path):
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
+        "from moe_inspector.cli import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "check", FAULTY.write(tmp_path)], capture_output=True, text=True
+    )
+    assert "stored-unquantized" in done.stdout
+    assert set(done.stderr.split()) & {"msgspec", "torch", "numpy", "numba", "plotly"} == {"msgspec"}
