@@ -36,10 +36,10 @@ class Inspector(ipywidgets.VBox):
         self._tabs.observe(lambda change: self._selection.update(tab=_TITLES[change.new]), "selected_index")
         self._selection.watch(self._follow)
         self.children = [self._source_bar(), self._status, self._header, self._tabs]
-        self.open(source, revision=revision)
+        self.load(source, revision=revision)
         self._status.wait(_PATIENCE_SECONDS)
 
-    def open(self, source: Checkpoint | api.Source, *, revision: str | None = None) -> None:
+    def load(self, source: Checkpoint | api.Source, *, revision: str | None = None) -> None:
         """Show another checkpoint. If it cannot be opened, the message is shown and the last one stays."""
         text = source.source if isinstance(source, Checkpoint) else os.fspath(source)
         with self._bar.quietly():
@@ -82,7 +82,10 @@ class Inspector(ipywidgets.VBox):
 
     def _source_bar(self) -> Controls:
         def open_address() -> None:
-            self.open(self._address.value.strip())
+            self.load(self._address.value.strip())
+
+        def open_sample(change: Any) -> None:
+            self._address.value = change.new or self._address.value
 
         self._address = ipywidgets.Text(
             description="Source",
@@ -93,7 +96,7 @@ class Inspector(ipywidgets.VBox):
         samples = [(name, SAMPLE_PREFIX + name) for name in sample_names()]
         self._samples = dropdown("or a sample", [("", ""), *samples])
         self._bar = Controls(self._address, button("Open", open_address), on_change=open_address)
-        self._samples.observe(lambda change: change.new and setattr(self._address, "value", change.new), "value")
+        self._samples.observe(open_sample, "value")
         self._bar.children += (self._samples,)
         return self._bar
 

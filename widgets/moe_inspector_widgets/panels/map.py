@@ -73,7 +73,7 @@ class MapPanel(Panel):
 
     def _click_module(self, position: str) -> None:
         current = self._selection.module
-        self._selection.update(module=one_of(self._listed[int(position)], current and current.expert))
+        self._selection.update(module=one_of(self._listed[int(position)], current.expert if current else None))
 
     def _pick(self, cell: Cell | None, expert: int | None = None) -> None:
         if cell is not None and cell.groups:

@@ -125,7 +125,7 @@ def _outline(first: int, last: int, y: int) -> dict[str, Any]:
 
 def _ticks(columns: list[Layer | None]) -> dict[int, str]:
     step = 10 if len(columns) > 30 else 5 if len(columns) > 12 else 1
-    ticks = {}
+    ticks: dict[int, str] = {}
     for stack, group in groupby(enumerate(columns), key=lambda item: item[1] and item[1].stack):
         run = [(x, layer) for x, layer in group if layer]
         if stack == "main":
