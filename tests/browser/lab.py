@@ -130,6 +130,7 @@ def serve(command: Sequence[str], folder: Path, **variables: str) -> Iterator[st
     folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     folders += ["JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
     environment = os.environ | {name: str(state / name) for name in folders} | {"JUPYTER_TOKEN": token} | variables
+    _decline_news(state / "JUPYTERLAB_SETTINGS_DIR")
     log = state / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(
@@ -158,6 +159,13 @@ def browse(chromium: Browser, url: str) -> Iterator[Lab]:
         lab = Lab(context.new_page())
         lab.visit(url)
         yield lab
+
+
+def _decline_news(settings: Path) -> None:
+    """The question would cover a corner of the page."""
+    answer = settings / "@jupyterlab" / "apputils-extension" / "notification.jupyterlab-settings"
+    answer.parent.mkdir(parents=True, exist_ok=True)
+    answer.write_text(json.dumps({"fetchNews": "false"}))
 
 
 def _wait_for_address(server: subprocess.Popen, runtime: Path, log: Path) -> str:

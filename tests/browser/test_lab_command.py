@@ -21,7 +21,8 @@ def test_the_command_shows_the_source_and_never_runs_an_edited_notebook(chromium
     command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", "relative.json", "--folder=work", "--"]
 
     with serve(command, tmp_path, JUPYTER_PATH=str(tmp_path / "foreign")) as url, browse(chromium, url) as lab:
-        shown = lab.page.locator(".mi-inspector, [data-mime-type='application/vnd.jupyter.stderr']:has-text('Error')")
+        traceback = lab.page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
+        shown = lab.page.locator(".mi-inspector", has_text="layers").or_(traceback)
         assert "61 layers" in shown.first.inner_text()
 
         lab.page.evaluate("() => jupyterapp.commands.execute('docmanager:save')")
