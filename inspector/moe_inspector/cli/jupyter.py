@@ -14,7 +14,7 @@ def serve(notebook: Path, cells: Cells, flags: list[str]) -> None:
     from ipykernel.kernelspec import write_kernel_spec
     from jupyterlab.labapp import LabApp
 
-    server = LabApp.initialize_server(
+    server = LabApp.initialize_server(  # type: ignore[no-untyped-call]
         argv=[
             f"--ServerApp.root_dir={notebook.parent}",
             f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}",
