@@ -32,11 +32,11 @@ def layer_figure(grid: LayerMap, selected: Collection[tuple[str, Layer]] = ()) -
             outline = (
                 {"color": SEVERITY_COLOURS["error"], "width": 1}
                 if level == "error"
-                else {"color": "#fff", "width": 0.7}
+                else {"color": "#fff", "width": 0.4}
             )
             marker = {
                 "symbol": _SYMBOLS[level],
-                "size": 6 if level == "info" else 8,
+                "size": 6 if level == "info" else 9,
                 "color": "#fff" if level == "error" else "#111",
                 "line": outline,
             }

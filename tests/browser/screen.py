@@ -1,0 +1,45 @@
+"""The inspector as a user sees and works it."""
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=120_000)
+
+
+class Screen:
+    def __init__(self, lab, source="", setup=""):
+        self.page = lab.page
+        arguments = repr(str(source)) if source else ""
+        code = f"from moe_inspector_widgets import Inspector\n{setup}\ninspector = Inspector({arguments})\ninspector"
+        self.root = lab.run(code).locator(".mi-inspector").last
+        self.root.wait_for()
+
+    def __call__(self, selector):
+        return self.root.locator(selector).locator("visible=true")
+
+    def open_tab(self, title):
+        self.root.locator(".lm-TabBar-tab", has_text=title).click()
+
+    def choose(self, label, option):
+        self(f".widget-dropdown:has(label:text-is('{label}')) select").select_option(label=option)
+
+    def traces(self, plot):
+        """What plotly has drawn."""
+        self(f"{plot} :is(.hm image, .bars .point, .scatter .point, .scatter .js-line)").first.wait_for()
+        return self(f"{plot} .js-plotly-plot").evaluate("plot => plot.data")
+
+    def click_cell(self, plot, x, y):
+        self.traces(plot)
+        self(plot).scroll_into_view_if_needed()
+        left, top = self(f"{plot} .js-plotly-plot").evaluate(
+            """(plot, [x, y]) => {
+                const {xaxis, yaxis} = plot._fullLayout, box = plot.getBoundingClientRect();
+                return [box.left + xaxis._offset + xaxis.l2p(x), box.top + yaxis._offset + yaxis.l2p(y)];
+            }""",
+            [x, y],
+        )
+        self.page.mouse.move(left, top, steps=3)
+        self(f"{plot} .hovertext").wait_for()
+        self.page.mouse.click(left, top)
+
+    def settle(self):
+        expect(self(".mi-busy")).to_have_count(0)

@@ -1,0 +1,56 @@
+import pytest
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def show(lab):
+    from tests.browser.screen import Screen
+
+    yield lambda *arguments, **keywords: Screen(lab, *arguments, **keywords)
+    assert lab.console_errors == []
+    assert lab.outside_requests == []
+
+
+@pytest.fixture
+def expect(lab):
+    from tests.browser.screen import expect
+
+    return expect
+
+
+def test_from_the_default_samples_finding_to_both_kernels(show, expect):
+    screen = show()
+    [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "warning"]
+    assert marks["x"] == list(range(3, 60))
+
+    screen(".mi-finding:has-text('layers 3-59')").click()
+    screen("button:text('Requantize this')").click()
+    assert sum(screen.traces(".mi-error-histogram")[0]["y"]) == 6144 * 3072
+    expect(screen(".mi-tiles")).to_contain_text("same bytes")
+    expect(screen(".mi-panel")).to_contain_text("shared_experts.down_proj")
+    expect(screen(".mi-error-histogram")).to_contain_text("synthetic")
+
+    screen.open_tab("Routing")
+    assert sum(screen.traces(".mi-load")[0]["y"]) == 2048 * 4
+    assert sum(screen.traces(".mi-weight-errors")[0]["y"]) > 2048 * 3
+
+
+def test_clicks_lead_from_the_routed_row_to_one_experts_tensors(show, expect):
+    screen = show()
+    screen.click_cell(".mi-layer-map", 10, 3)
+    screen.click_cell(".mi-expert-map", 77, 20)
+    expect(screen(".mi-module")).to_contain_text("layers.23.block_sparse_moe.experts.77.w1")
+    expect(screen(".mi-module")).to_contain_text("weight_scale U8 [3072, 192]")
+
+
+def test_a_source_that_cannot_be_opened_leaves_the_last_one_on_show(show, expect):
+    screen = show()
+    screen("input[type=text]").first.fill("/no/such/<b>folder</b>")
+    screen("button:text('Open')").click()
+    expect(screen(".mi-failure")).to_contain_text("/no/such/<b>folder</b> does not exist")
+    expect(screen(".mi-header")).to_contain_text("MiniMax-M3")
+
+    screen.choose("or a sample", "mobius-healthy")
+    expect(screen(".mi-header")).to_contain_text("4 banks of 2560 experts")
+    expect(screen(".mi-failure")).to_have_count(0)
