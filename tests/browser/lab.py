@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 import nbformat
 from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = int(os.environ.get("LAB_PATIENCE_SECONDS", "120"))
 SCRATCH_NOTEBOOK = "scratch.ipynb"
 SERVER_FLAGS = (
     "--no-browser",

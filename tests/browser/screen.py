@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=120_000)
+from tests.browser.lab import PATIENCE_SECONDS
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 class Screen:
@@ -37,8 +39,12 @@ class Screen:
             }""",
             [x, y],
         )
-        self.page.mouse.move(left, top, steps=3)
-        self(f"{plot} .hovertext").wait_for()
+        self.page.mouse.move(left, top)
+        # Plotly reports a click at the last point that it saw hovered, and it throttles hovering.
+        self.page.wait_for_function(
+            "([plot, x, y]) => plot._hoverdata?.[0]?.x === x && plot._hoverdata[0].y === y",
+            arg=[self(f"{plot} .js-plotly-plot").element_handle(), x, y],
+        )
         self.page.mouse.click(left, top)
 
     def settle(self):

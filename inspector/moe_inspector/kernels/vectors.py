@@ -134,10 +134,7 @@ class Memory:
 
     def __add__(self, items: "Vector | int") -> "Memory":
         """The place this many of the array's own items further on."""
-        if isinstance(items, Vector):
-            offset = self.builder.extract_element(items.value, I32(0))
-        else:
-            offset = I32(items)
+        offset = self.builder.extract_element(items.value, I32(0)) if isinstance(items, Vector) else I32(items)
         return Memory(self.builder, self.builder.gep(self.pointer, [offset]))
 
     def load(self, lane: Any, lanes: int) -> Vector:
