@@ -6,6 +6,7 @@ import typer
 from moe_inspector import api
 from moe_inspector.cli.options import Output, Revision, Source
 from moe_inspector.cli.output import emit, emit_rich
+from moe_inspector.cli.progress import progress_bar
 
 
 class Format(StrEnum):
@@ -15,12 +16,15 @@ class Format(StrEnum):
 
 def check(
     source: Source,
+    values: Annotated[bool, typer.Option("--values", help="Also read the scale tensors and check them.")] = False,
     format: Annotated[Format, typer.Option(help="How to print the report.")] = Format.text,
     output: Output = None,
     revision: Revision = None,
 ) -> None:
     """Find what is wrong with a checkpoint."""
-    report = api.check(api.open(source, revision=revision))
+    checkpoint = api.open(source, revision=revision)
+    with progress_bar("Reading scales", wanted=values) as progress:
+        report = api.check(checkpoint, values=values, progress=progress)
     if format is Format.json:
         emit(report.to_json() + "\n", output)
     else:

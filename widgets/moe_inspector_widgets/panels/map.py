@@ -2,12 +2,12 @@ from typing import ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Report
+from moe_inspector import Checkpoint, Report, api
 from moe_inspector.model.module import Group
 from moe_inspector.render.figures.maps import expert_figure, layer_figure
 from moe_inspector.render.html import fragment
 from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap, expert_map, layer_map
-from moe_inspector_widgets.controls import column, row
+from moe_inspector_widgets.controls import button, column, row
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
@@ -33,14 +33,17 @@ class MapPanel(Panel):
         self._legend = Markup()
         self._detail = Markup(module=guard(self._click_module), tab=lambda tab: selection.update(tab=tab))
         self._findings = Markup(finding=guard(self._click_finding))
+        self._values = button("Check values", guard(self._check_values))
         maps = column("mi-wide", self._layer_plot, self._legend, self._expert_plot, self._detail)
-        return [row(maps, column("mi-narrow", self._findings, self._status))]
+        return [row(maps, column("mi-narrow", self._findings, row(self._values), self._status))]
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         finding, module = self._selection.finding, self._selection.module
         if report is not self._report:
             self._report, self._grid, self._experts = report, layer_map(checkpoint, report), {}
             self._legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid)
+        self._values.disabled = not checkpoint.has_weights
+        self._values.description = "Check values" if checkpoint.has_weights else "Check values (needs the weights)"
         chosen = finding.groups if finding else [module] if module else []
         selected = {(member.role, Layer.of(member)) for member in chosen}
         self._layer_plot.show(layer_figure(self._grid, selected) if self._grid.cells else None)
@@ -59,6 +62,14 @@ class MapPanel(Panel):
             return
         self._experts = expert_map(checkpoint, report) if wanted else {}
         self._expert_plot.show(expert_figure(self._experts) if any(self._experts.values()) else None)
+
+    def _check_values(self) -> None:
+        if (checkpoint := self._selection.checkpoint) is not None:
+            self._status.run(
+                "Reading scales",
+                lambda progress: api.check(checkpoint, values=True, progress=progress),
+                lambda report: self._selection.update(report=report, finding=None),
+            )
 
     def _click_finding(self, position: str) -> None:
         if self._report is not None:

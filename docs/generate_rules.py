@@ -1,0 +1,37 @@
+"""Write docs/rules.md from the rules' docstrings: python docs/generate_rules.py"""
+
+from pathlib import Path
+
+from moe_inspector.checks.rule import rules_in
+
+PAGE = Path(__file__).with_name("rules.md")
+PACKAGES = [
+    ("Config and headers", "Every `check` runs these.", "moe_inspector.checks.rules"),
+    (
+        "Values",
+        "`check --values`, `mi.check(checkpoint, values=True)` and the Map panel's **Check values** button add these. "
+        "They read the scale tensors, so they need a folder or a Hub id.",
+        "moe_inspector.analysis.values.rules",
+    ),
+]
+INTRODUCTION = """# Rules
+
+An `error` will not load, or will be silently wrong. A `warning` loads, but is worth knowing. An `info` is a fact.
+A fault in the draft (MTP) layers is a warning, because only speculative decoding loads them.
+
+`python docs/generate_rules.py` writes this page from the rules' docstrings."""
+
+
+def page() -> str:
+    blocks = [INTRODUCTION]
+    for title, lead, package in PACKAGES:
+        rules = sorted(rules_in(package), key=lambda rule: rule.id)
+        summaries = (" ".join(rule.manual.partition("\n\n")[0].split()) for rule in rules)
+        rows = [f"| [`{rule.id}`](#{rule.id}) | {text} |" for rule, text in zip(rules, summaries, strict=True)]
+        blocks += [f"## {title}", lead, "\n".join(["| Rule | Finds |", "|---|---|", *rows])]
+        blocks += [f"### {rule.id}\n\n{rule.manual.strip()}" for rule in rules]
+    return "\n\n".join(blocks) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
