@@ -23,6 +23,11 @@ STACK = "model.layers.2.mlp.experts.down_proj"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
+        hub.tokens.add(self.headers["Authorization"])
+        if hub.outage:
+            return self.reply(hub.outage)
+        if path.endswith(".safetensors") and hub.elsewhere:
+            return self.reply(302, headers={"Location": hub.elsewhere + self.path})
         if info := re.fullmatch(f"/api/models/{REPO}(?:/revision/(.+))?", path):
             if (commit := hub.refs.get(info[1] or "main")) is None:
                 return self.reply(404, headers={"X-Error-Code": "RevisionNotFound"})
@@ -41,7 +46,8 @@ class Handler(BaseHTTPRequestHandler):
             hub.meeting.wait()
         body = data[first : last + 1]
         hub.sent.append((path.rpartition("/")[2], first, len(body)))
-        return self.reply(206, body, {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{len(data)}"})
+        headers = {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{len(data)}"}
+        return self.reply(*next(hub.mishaps, lambda *reply: reply)(206, body, headers))
 
     def reply(self, status, body=b"", headers=None):
         self.send_response(status)
@@ -58,10 +64,13 @@ class Hub(ThreadingHTTPServer):
     token = None
     meeting = None
     ranges = True
+    outage = None
+    elsewhere = None
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.refs, self.sent = root, {"main": FIRST}, []
+        self.tokens, self.mishaps = set(), iter(())
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -194,6 +203,53 @@ def test_a_url_gives_repository_revision_and_folder(hub, source, layers):
     hub.refs |= {"v2": SECOND, "refs/pr/1": SECOND}
     checkpoint = mi.open(source.format(url=hub.url))
     assert (checkpoint.architecture.layers, checkpoint.has_weights) == (layers, True)
+
+
+def short(status, body, headers):
+    return status, body[:-1], headers
+
+
+def cut_off(status, body, headers):
+    return status, body[:-1], headers | {"Content-Length": len(body)}
+
+
+def busy(*_):
+    return 429, b"", {}
+
+
+@pytest.mark.parametrize(("mishap", "message"), [(short, "broke off"), (cut_off, "broke off"), (busy, "limiting")])
+def test_a_bad_reply_is_retried_and_never_taken_for_data(hub, monkeypatch, mishap, message):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hub.mishaps = iter([mishap] * 20)
+    with pytest.raises(mi.Error, match=message):
+        mi.open(REPO)
+    hub.mishaps = iter([mishap] * 2)
+    checkpoint = mi.open(REPO)
+    assert (checkpoint.config, checkpoint.contents.damage) == (MODEL.config, [])
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_cached_headers_serve_while_the_hub_fails_but_not_once_it_refuses(hub, status):
+    hub.outage = status
+    with pytest.raises(mi.Error, match=f"HTTP {status}"):
+        mi.open(REPO)
+    hub.outage = None
+    mi.open(REPO)
+    hub.outage = status
+    assert mi.open(REPO).contents.tensors.keys() == MODEL.tensors.keys()
+    hub.outage = 403
+    with pytest.raises(mi.Error, match="HTTP 403"):
+        mi.open(REPO)
+
+
+def test_no_token_follows_a_redirect_to_another_server(hub):
+    other = Hub(hub.root)
+    hub.elsewhere = other.url
+    try:
+        assert mi.open(REPO).contents.tensors.keys() == MODEL.tensors.keys()
+    finally:
+        other.stop()
+    assert (hub.tokens, other.tokens) == ({"Bearer anyone"}, {None})
 
 
 @pytest.mark.hub

@@ -69,7 +69,8 @@ class Resolver:
             declared = Scheme(self.blueprint.architecture.dtype)
         storage = stored.storage
         if storage and group.projection == "gate_up" and group.role == "routed":
-            storage = replace(storage, interleaved=self.blueprint.family.interleaved)
+            family = self.blueprint.family
+            storage = replace(storage, interleaved=family.interleaved or group.leaf in family.interleaved_names)
         return replace(
             group,
             declared=declared,
@@ -122,7 +123,8 @@ class Resolver:
         return self._infer(evidence)
 
     def _expected(self, group: Group) -> tuple[int, int] | None:
-        return self.blueprint.shape_of(group.role, group.projection) if group.in_language_model else None
+        shape = self.blueprint.shape_of(group.role, group.projection) if group.in_language_model else None
+        return shape if shape and all(shape) else None
 
     def _shape_without_scheme(self, group: Group) -> tuple[int, ...]:
         return self._expected(group) or (group.tensors[0].shape if len(group.tensors) == 1 else ())

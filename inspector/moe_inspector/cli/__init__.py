@@ -1,5 +1,7 @@
 """The moe-inspector command."""
 
+import atexit
+import gc
 import sys
 import traceback
 
@@ -27,6 +29,9 @@ def _top(version: bool = typer.Option(False, "--version", help="Print the versio
 
 
 def main() -> None:
+    # A tensor table has no cycles, so sweeping it as it grows, and again at exit, would only cost time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Error as error:

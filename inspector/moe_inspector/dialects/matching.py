@@ -1,11 +1,14 @@
 """Lists of module names. The same entry means different things to each reader, so each brings its own style."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
 from functools import cached_property
 from typing import Any, Literal
+
+from moe_inspector.model.errors import SourceError
 
 Kind = Literal["exact", "parent", "ending", "parts", "substring", "glob", "regex"]
 """How an entry meets a name: it equals the name; it is the name or a parent of it; it is the name's last
@@ -14,11 +17,13 @@ Style = Callable[[str], Iterable[tuple[Kind, str]]]
 
 REGEX_SECONDS = 1.0
 _MAX_REPEATS = 10_000
-_SLOW_SECONDS = 0.002
+_MAX_LENGTH = 100_000
+_MAX_GLOB_LENGTH = 2_000
+_FAIR_SECONDS = 0.0001
 _LAYER_NUMBERS = re.compile(r"layers\\?\.[\[(]?[^.*a-ce-z]*|(?<=[a-zA-Z_])\[?[0-9-]+\]?")
 
 
-class BadPattern(Exception):
+class BadPattern(SourceError):
     """A config's regex does not compile, or takes too long."""
 
 
@@ -71,6 +76,8 @@ class Names:
         if kind == "substring":
             return lambda name: text in name
         if kind == "glob":
+            if len(text) > _MAX_GLOB_LENGTH:
+                raise BadPattern(f"the glob {text[:80]!r} is too large")
             return re.compile(translate(text)).match
         compiled = _compile_untrusted(text)
 
@@ -78,14 +85,14 @@ class Names:
             started = time.thread_time()
             try:
                 return compiled.match(name, timeout=REGEX_SECONDS)
-            except TimeoutError:
-                self._slow_seconds += REGEX_SECONDS
+            except (TimeoutError, MemoryError):
+                self._slow_seconds += 2 * REGEX_SECONDS
                 return None
             finally:
-                if (spent := time.thread_time() - started) > _SLOW_SECONDS:
-                    self._slow_seconds += spent
+                # Quick matches pay the debt back, so only a regex that is slow on average runs out.
+                self._slow_seconds = max(0.0, self._slow_seconds + time.thread_time() - started - _FAIR_SECONDS)
                 if self._slow_seconds >= REGEX_SECONDS:
-                    raise BadPattern(f"the regex {text!r} takes too long to match")
+                    raise BadPattern(f"the regex {text[:80]!r} takes too long to match")
 
         return test
 
@@ -104,14 +111,16 @@ def _compile_untrusted(text: str) -> Any:
     import regex  # Unlike re, it can time out. It is slow to import, and most configs have no regex.
 
     repeats = 1
-    for count in re.findall(r"\{([0-9]+)", text):  # It unrolls counted repeats while compiling.
-        repeats *= max(1, int(count[:9]))
-    if repeats > _MAX_REPEATS or len(text) > 100_000:
+    # It unrolls counted repeats while compiling, and in verbose mode skips blanks and comments within them.
+    for spelling in {text, re.sub(r"\s|#.*", "", text)}:
+        counts = re.findall(r"\{0*([0-9]+)", spelling[:_MAX_LENGTH])
+        repeats = max(repeats, math.prod(max(1, int(count[:9])) for count in counts))
+    if repeats > _MAX_REPEATS or len(text) > _MAX_LENGTH:
         raise BadPattern(f"the regex {text[:80]!r} is too large")
     try:
         return regex.compile(text)
     except (regex.error, RecursionError, ValueError, OverflowError, KeyError) as error:
-        raise BadPattern(f"{text!r} is not a valid regex ({error})") from None
+        raise BadPattern(f"{text[:80]!r} is not a valid regex ({error})") from None
 
 
 def is_literal(entry: str) -> bool:

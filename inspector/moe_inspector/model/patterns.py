@@ -78,6 +78,11 @@ def count(pattern: str) -> int:
     return math.prod(sum(map(len, _spans(choices))) for choices in _BRACES.findall(pattern))
 
 
+def width(pattern: str) -> int:
+    """The least length of a name that a pattern stands for."""
+    return len(_BRACES.sub("0", pattern))
+
+
 def expand(pattern: str) -> Iterator[str]:
     if not count(pattern):
         return iter(())

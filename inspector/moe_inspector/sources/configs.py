@@ -45,6 +45,10 @@ def parse_json(raw: bytes | str, name: str) -> Json:
         raise SourceError(f"{name} must hold a JSON object, not a {type(value).__name__}.")
     if _exceeds_depth(value):
         raise too_deep
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:  # json lets half a surrogate pair through, and no encoder takes it back.
+        raise SourceError(f"{name} is not valid JSON: {error.object[error.start]!a} is not a character.") from None
     return value
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from moe_inspector.model.errors import NoWeights, SourceError
 
 Json = dict[str, Any]
-Size = Annotated[int, Meta(ge=0)]
+Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 LOST = "?"
 """The dtype of a tensor that the index names, but whose header cannot be read."""
 

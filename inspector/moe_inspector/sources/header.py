@@ -10,6 +10,7 @@ from moe_inspector.model.storage import DTYPE_BITS
 from moe_inspector.sources.contents import LOST, Damage, Entry, Shard, Store
 
 MAX_HEADER_BYTES = 100_000_000
+_METADATA = "__metadata__"
 _LOOKALIKES = {
     b"version ": "is a Git LFS pointer, not the weights",
     b"<": "is a web page, not the weights",
@@ -17,6 +18,10 @@ _LOOKALIKES = {
     b"PK\x03\x04": "is a zip archive or a pickle, not safetensors",
 }
 _decode_entries = msgspec.json.Decoder(dict[str, Entry]).decode
+
+
+class _Metadata(msgspec.Struct):
+    strings: dict[str, str] | msgspec.UnsetType | None = msgspec.field(default=msgspec.UNSET, name=_METADATA)
 
 
 class _Unreadable(Exception):
@@ -28,6 +33,7 @@ def read_shard(store: Store, file: str) -> tuple[Shard | None, list[Damage]]:
     try:
         raw, file_size = _header_bytes(store, file)
         entries = _parse(raw)
+        sound_metadata = entries.pop(_METADATA, None) is None or _has_sound_metadata(raw)
     except FileNotFoundError:
         return None, [Damage("missing", file, "is missing")]
     except OSError as error:
@@ -35,8 +41,11 @@ def read_shard(store: Store, file: str) -> tuple[Shard | None, list[Damage]]:
     except _Unreadable as error:
         return None, [Damage("damaged", file, str(error))]
     data_start = 8 + len(raw)
-    faults = _faults(entries, file_size - data_start)
+    data_size = file_size - data_start
+    faults = () if _is_in_order(entries, data_size) else _faults(entries, data_size)
     damage = [Damage("damaged", file, problem, tuple(names)) for problem, names in faults]
+    if not sound_metadata:
+        damage.append(Damage("damaged", file, f"has {_METADATA} that is not all strings, which safetensors refuses"))
     return Shard(file, data_start, entries), damage
 
 
@@ -63,8 +72,19 @@ def _parse(raw: bytes) -> dict[str, Entry]:
             entries = {name: _parse_entry(line) for name, line in lines.items()}
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _Unreadable(f"has a header that is not a JSON object ({error})") from None
-    entries.pop("__metadata__", None)
     return entries
+
+
+def _has_sound_metadata(raw: bytes) -> bool:
+    # It usually comes first, which spares a second pass over the whole header.
+    for text in (raw[: raw.find(b"}") + 1] + b"}", raw):
+        try:
+            strings = msgspec.json.decode(text, type=_Metadata).strings
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            continue
+        if strings is not msgspec.UNSET:
+            return True
+    return False
 
 
 def _parse_entry(line: msgspec.Raw) -> Entry:
@@ -77,6 +97,19 @@ def _parse_entry(line: msgspec.Raw) -> Entry:
 @lru_cache(maxsize=1024)
 def _bits(dtype: str, shape: tuple[int, ...]) -> int | None:
     return math.prod(shape) * DTYPE_BITS[dtype] if dtype in DTYPE_BITS else None
+
+
+def _is_in_order(entries: dict[str, Entry], data_size: int) -> bool:
+    """The quick way to clear a shard as the library writes it, with each tensor where the last one ended."""
+    end = 0
+    for entry in entries.values():
+        if entry.data_offsets is None or entry.shape is None:
+            return False
+        start, stop = entry.data_offsets
+        if start != end or _bits(entry.dtype, entry.shape) != 8 * (stop - start):
+            return False
+        end = stop
+    return end == data_size
 
 
 def _faults(entries: dict[str, Entry], data_size: int) -> Iterator[tuple[str, list[str]]]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+import msgspec
 from huggingface_hub import constants, errors, utils
 
 from moe_inspector.model.errors import SourceError
@@ -100,18 +101,30 @@ class Repository:
 
 
 def open_repository(repo: str, revision: str | None, folder: str = "") -> Repository:
-    """Pin a revision to its commit. Without a connection, the commit seen last time serves."""
+    """Pin a revision to its commit. While the Hub is down or busy, the commit seen last time serves."""
     entry = _cache_entry(repo, revision or "main")
     try:
         info = hub.HfApi().model_info(repo, revision=revision, timeout=TIMEOUT_SECONDS)
     except Exception as error:
-        if isinstance(error, errors.HfHubHTTPError) or not entry.is_file():
+        if _is_refusal(error) or (known := _recall(entry)) is None:
             raise _explain(error, repo, revision or "main") from error
-        commit, files = json.loads(entry.read_bytes())
+        commit, files = known
     else:
-        commit, files = info.sha, [file.rfilename for file in info.siblings or ()]
+        commit, files = info.sha or revision or "main", [file.rfilename for file in info.siblings or ()]
         _remember(entry, json.dumps([commit, files]).encode())
     return Repository(repo, commit, files, folder)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the Hub said no, rather than failing to answer."""
+    return isinstance(error, errors.HfHubHTTPError) and error.response.status_code not in (429, *range(500, 600))
+
+
+def _recall(entry: Path) -> tuple[str, list[str]] | None:
+    try:
+        return msgspec.json.decode(entry.read_bytes(), type=tuple[str, list[str]])
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
 def downloaded_copy(repo: str) -> Path:
@@ -125,10 +138,11 @@ class Unreachable(SourceError):
 
 def _take(reply: Any, length: int) -> bytes:
     data = bytearray()
-    for piece in reply.iter_bytes():
-        data += piece
-        if len(data) > length:
-            break
+    with suppress(Exception):  # A connection that drops is a short read, and the caller retries those.
+        for piece in reply.iter_bytes():
+            data += piece
+            if len(data) > length:
+                break
     return bytes(data[:length])
 
 

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import PureWindowsPath
 
@@ -41,14 +40,13 @@ def add_all_shards(contents: Contents, store: Store, names: list[str], index: st
         problem = f"names a file outside the folder, {file}, which was not read"
         contents.damage.append(Damage("index", index, problem, tuple(listed[file])))
     add_shards(contents, store, sorted(file for file in listed if not _leaves_folder(file)), listed)
-    contents.damage += _index_faults(index, listed, contents.shards)
-    contents.tensors |= dict.fromkeys(sorted(homes.keys() - contents.tensors.keys()), Entry())
+    contents.damage += _index_faults(index, homes, listed, contents.shards)
+    if contents.damage:
+        contents.tensors |= dict.fromkeys(sorted(homes.keys() - contents.tensors.keys()), Entry())
 
 
 def add_shards(contents: Contents, store: Store, files: list[str], listed: dict[str, list[str]] | None = None) -> None:
-    with ThreadPoolExecutor(store.readers) as pool:
-        results = list(pool.map(partial(read_shard, store), files))
-    for file, (shard, damage) in zip(files, results, strict=True):
+    for file, (shard, damage) in zip(files, _read_shards(store, files), strict=True):
         if shard is None:
             lost = tuple((listed or {}).get(file, ()))
             contents.damage += [msgspec.structs.replace(fault, tensors=lost) for fault in damage]
@@ -60,6 +58,15 @@ def add_shards(contents: Contents, store: Store, files: list[str], listed: dict[
             contents.damage.append(Damage("index", file, problem, tuple(sorted(twice))))
         contents.shards.append(shard)
         contents.tensors |= shard.entries
+
+
+def _read_shards(store: Store, files: list[str]) -> list[tuple[Shard | None, list[Damage]]]:
+    if store.readers == 1:
+        return [read_shard(store, file) for file in files]
+    from concurrent.futures import ThreadPoolExecutor  # It imports logging, which a local check has no use for.
+
+    with ThreadPoolExecutor(store.readers) as pool:
+        return list(pool.map(partial(read_shard, store), files))
 
 
 def is_one_of_many(file: str) -> bool:
@@ -100,14 +107,15 @@ def _unindexed_files(names: list[str]) -> list[str]:
     return sorted(set(files))
 
 
-def _index_faults(index: str, listed: dict[str, list[str]], shards: list[Shard]) -> Iterator[Damage]:
+def _index_faults(
+    index: str, homes: dict[str, str], listed: dict[str, list[str]], shards: list[Shard]
+) -> Iterator[Damage]:
     for shard in shards:
         names = listed[shard.file]
         absent = [name for name in names if name not in shard.entries]
         if absent:
             yield Damage("index", index, f"lists tensors that {shard.file} does not hold", tuple(absent))
-        if len(names) - len(absent) < len(shard.entries):
-            unlisted = shard.entries.keys() - names
-            # One that is stored twice, or listed in the wrong shard, has been reported as that.
-            if unlisted := unlisted.difference(*listed.values()):
-                yield Damage("unlisted", index, f"omits tensors that {shard.file} holds", tuple(sorted(unlisted)))
+        has_more = len(names) - len(absent) < len(shard.entries)
+        # One that is stored twice, or listed in the wrong shard, has been reported as that.
+        if has_more and (unlisted := [name for name in shard.entries if name not in homes]):
+            yield Damage("unlisted", index, f"omits tensors that {shard.file} holds", tuple(sorted(unlisted)))

@@ -17,6 +17,7 @@ from moe_inspector.sources.contents import LOST, Contents, Damage, Entry, Json
 KIND = "moe-inspector snapshot"
 FORMAT = 1
 MAX_NAMES = 5_000_000
+MAX_CHARACTERS = 100 * MAX_NAMES
 _WORTH_FOLDING = 8
 _PRIVATE_KEY = re.compile(r"_?name_or_path|(\w*_)?(auth|access|hf|api|hub)_(token|key)|token", re.IGNORECASE)
 _PRIVATE_TEXT = re.compile(r"(~|\.\.?)?/[^/]|[A-Za-z]:[\\/]|\\\\\w|file:|\w+://[^/]*@|.*\bhf_[A-Za-z0-9]{30}")
@@ -84,9 +85,11 @@ def load_snapshot(document: Json, label: str) -> Contents:
             shape = None if dtype == LOST else [int(size) for size in sizes.split(",") if sizes != "-"]
             entry = msgspec.convert({"dtype": dtype, "shape": shape}, Entry)
             tensors |= dict.fromkeys(_expand(pattern), entry)
+        declared = _Unfolder()
+        _Unfolder().reserve(pattern for fault in file.damage for pattern in fault.tensors)
         damage = [msgspec.structs.replace(d, tensors=tuple(_Unfolder().names(d.tensors))) for d in file.damage]
-        configs = {name: dict(_Unfolder().config(config)) for name, config in file.configs.items()}
-    except (msgspec.ValidationError, ValueError, TypeError) as error:
+        configs = {name: dict(declared.config(config)) for name, config in file.configs.items()}
+    except (msgspec.ValidationError, ValueError, TypeError, AttributeError) as error:
         raise SourceError(f"{label} is a damaged snapshot: {error}.") from None
     return Contents(label=label, configs=configs, tensors=tensors, damage=damage, partial=file.partial, note=file.note)
 
@@ -133,12 +136,17 @@ class _Unfolder:
     """Expands patterns, having counted them first."""
 
     def __init__(self) -> None:
-        self.reserved = 0
+        self.reserved = self.characters = 0
 
     def reserve(self, folded: Iterable[str]) -> None:
-        self.reserved += sum(map(patterns.count, folded))
-        if self.reserved > MAX_NAMES:
-            raise ValueError(f"it stands for more than {MAX_NAMES:,} names")
+        for pattern in folded:
+            count = patterns.count(pattern)
+            self.reserved += count
+            if self.reserved > MAX_NAMES:
+                raise ValueError(f"it stands for more than {MAX_NAMES:,} names")
+            self.characters += count * patterns.width(pattern)
+            if self.characters > MAX_CHARACTERS:
+                raise ValueError(f"its names come to more than {MAX_CHARACTERS // 10**6} MB")
 
     def names(self, folded: Iterable[str]) -> list[str]:
         self.reserve(folded)
