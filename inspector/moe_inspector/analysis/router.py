@@ -7,6 +7,7 @@ import torch
 from moe_inspector.analysis.synthetic import weights_or_stand_in
 from moe_inspector.analysis.tensors import load_part
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.families.sizes import routes_by_token
 from moe_inspector.model.errors import NotFound, UsageError
 from moe_inspector.model.routing import Routing
 
@@ -35,6 +36,8 @@ def load_router(checkpoint: Checkpoint, name: str) -> Router:
         raise NotFound(f"{name} is not a router.")
     if checkpoint.routing is None:
         raise UsageError(f"The config of {checkpoint.source} describes no router that we can run.")
+    if module.stack == "main" and module.layer is not None and routes_by_token(checkpoint.settings, module.layer):
+        raise UsageError(f"Layer {module.layer} looks its experts up by token id, not by score. Pick a later layer.")
     weight = weights_or_stand_in(checkpoint, module).dequantize()
     if not checkpoint.has_weights:
         return Router(checkpoint.routing, weight, None, None, synthetic=True)

@@ -44,7 +44,7 @@ class Checkpoint:
         elif not (placed := list(self.blueprint.groups())) and not self.contents.damage:
             raise SourceError(f"{self.source} holds no tensors, and no config that gives a number of layers.")
         try:
-            return Resolver(placed, self.blueprint, self.declaration).resolve()
+            return Resolver(placed, self.blueprint, self.declaration, self.contents).resolve()
         except BadPattern as error:
             self.declarations[0] = replace(
                 self.declaration,
@@ -54,7 +54,7 @@ class Checkpoint:
                 skips=Names(),
                 problem=str(error),
             )
-            return Resolver(placed, self.blueprint, self.declaration).resolve()
+            return Resolver(placed, self.blueprint, self.declaration, self.contents).resolve()
 
     @property
     def declaration(self) -> Declaration:
@@ -85,18 +85,24 @@ class Checkpoint:
     def routers(self) -> list[Group]:
         return [g for g in self.groups if g.role == "router" and g.is_matrix and g.in_language_model]
 
-    def expert(self, layer: int, expert: int, projection: str) -> Module:
-        """One expert's gate, up or down (or gate_up, where they are fused), however the experts are laid out."""
+    def expert(self, layer: int, expert: int, projection: str, *, stack: str = "main") -> Module:
+        """One expert's gate, up or down (or gate_up, where they are fused), however the experts are laid out.
+
+        `stack="draft"` reaches draft layers that are numbered from 0.
+        """
         bank = self.architecture.bank_of(layer) if 0 <= layer < self.architecture.layers else None
         homes = [("bank", bank), ("main", layer)] + [("draft", layer)] * (layer >= self.architecture.layers)
+        if stack != "main":
+            homes = [(stack, layer)]
         routed = [g for g in self.groups if g.role == "routed" and (g.stack, g.layer) in homes]
         if not routed:
-            raise NotFound(f"Layer {layer} of {self.source} has no routed experts.")
+            raise NotFound(f"Layer {layer} of {self.source} has no routed experts in the {stack} stack.")
         for group in routed:
             is_half = group.projection == "gate_up" and projection in ("gate", "up")
             if (is_half or group.projection == projection) and expert in (group.ids or range(group.experts or 0)):
                 shape = (group.shape[0] // 2, *group.shape[1:]) if is_half and group.shape else group.shape
-                return structs.replace(group.member(expert), expert=expert, projection=projection, shape=shape)
+                whole = group.member(expert)
+                return structs.replace(whole, expert=expert, projection=projection, shape=shape, is_half=is_half)
         raise NotFound(f"Layer {layer} of {self.source} has no projection {projection!r} of expert {expert}.")
 
     def __repr__(self) -> str:

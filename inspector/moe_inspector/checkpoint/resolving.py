@@ -13,7 +13,7 @@ from moe_inspector.families.names import other_spellings
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import Scheme
 from moe_inspector.model.storage import CODE_KEYS, Part
-from moe_inspector.sources.contents import LOST
+from moe_inspector.sources.contents import LOST, Contents
 
 CORE_ATTENTION = frozenset(
     """q_proj k_proj v_proj o_proj qkv_proj q_a_proj q_b_proj kv_a_proj_with_mqa kv_b_proj query_key_value dense
@@ -32,7 +32,8 @@ def is_linear(group: Group) -> bool:
 
 
 class Resolver:
-    def __init__(self, groups: list[Group], blueprint: Blueprint, declaration: Declaration) -> None:
+    def __init__(self, groups: list[Group], blueprint: Blueprint, declaration: Declaration, contents: Contents) -> None:
+        self.contents = contents
         self.groups, self.blueprint, self.declaration = groups, blueprint, declaration
         self.transposed = self._stacks_are_transposed()
         self._infer = cache(infer)
@@ -112,15 +113,21 @@ class Resolver:
     def _stored(self, group: Group, spec: Spec) -> Stored:
         if not group.tensors or any(part.dtype == LOST for part in group.tensors):
             return Stored(None, None, ())
+        state = group.part("quant_state")
         evidence = Evidence(
             parts=tuple(part.of_one(group.experts) for part in group.tensors),
             declared=spec,
             expected=self._expected(group),
+            stated_shape=self.contents.stated_shape(group.name + state.suffix) if state else None,
             transposed=self._is_transposed(group),
             awq_order=self.declaration.awq_order,
             zero_point_offset=self.declaration.zero_point_offset,
         )
-        return self._infer(evidence)
+        stored = self._infer(evidence)
+        # In a dialect or a version that we do not read, familiar tensors may be packed in another way.
+        if spec == UNKNOWN and stored.storage and self.declaration.forbids(stored.storage):
+            return Stored(None, None, ())
+        return stored
 
     def _expected(self, group: Group) -> tuple[int, int] | None:
         shape = self.blueprint.shape_of(group.role, group.projection) if group.in_language_model else None
@@ -140,7 +147,8 @@ class Resolver:
                 and codes.shape[0] == self.blueprint.architecture.hidden_size != experts == codes.shape[1]
             )
         if group.experts is None:
-            return False
+            # A bare parameter is no Linear: it lies as the stacks beside it do.
+            return self.transposed and group.role == "shared" and not codes.suffix and len(codes.shape) == 2
         return self.transposed if len(codes.shape) >= 3 else group.projection == "down"
 
     def _stacks_are_transposed(self) -> bool:

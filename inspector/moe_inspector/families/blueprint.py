@@ -48,7 +48,7 @@ class Blueprint:
         for layer in range(sizes.layers):
             yield from self.layer("main", layer, f"{family.layers}.{layer}")
         for bank in range(sizes.banks or 0):
-            yield from self._routed("bank", bank, f"{family.banks}.{bank}")
+            yield from self.routed("bank", bank, f"{family.banks}.{bank}")
         first = 0 if family.draft_layers else sizes.layers
         for layer in range(first, first + sizes.draft_layers):
             yield from self.layer("draft", layer, f"{family.draft_layers or family.layers}.{layer}")
@@ -57,15 +57,17 @@ class Blueprint:
         sizes, family = self.architecture, self.family
         for name in self.attention:
             yield self._group(f"{prefix}.self_attn.{name}", stack, layer, "attention", name)
-        is_moe = layer in sizes.moe_layers if stack == "main" else sizes.experts > 0
+        if stack != "main" and family.draft_mlp is None:
+            return
+        is_moe = layer in sizes.moe_layers if stack == "main" else sizes.experts > 0 and family.draft_mlp == "experts"
         if is_moe and sizes.banks is None:
-            yield from self._routed(stack, layer, _join(prefix, family.block))
+            yield from self.routed(stack, layer, _join(prefix, family.block))
         if is_moe and sizes.shared_experts:
             yield from self._mlp(f"{prefix}.{family.shared}", family.shared_projections, stack, layer, "shared")
         if family.dense_beside_experts or (not is_moe and (family.mlp_in_every_layer or not family.name)):
             yield from self._mlp(f"{prefix}.{family.dense}", family.dense_projections, stack, layer, "dense")
 
-    def _routed(self, stack: str, layer: int, block: str) -> Iterator[Group]:
+    def routed(self, stack: str, layer: int, block: str) -> Iterator[Group]:
         family, count = self.family, self.architecture.experts
         yield self._group(f"{block}.{family.router}", stack, layer, "router", None)
         for name, projection in family.expert_projections:

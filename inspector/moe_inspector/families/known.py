@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from moe_inspector.families.family import FUSED, NUMBERED, SPLIT, UNGATED, Family
+from moe_inspector.families.family import FUSED, NUMBERED, UNGATED, Family
 
 _RENORMALIZED: dict[str, object] = {"norm_topk_prob": True}
 _BIASED_SIGMOID = _RENORMALIZED | {"scoring_func": "sigmoid", "topk_method": "noaux_tc"}
@@ -10,11 +10,11 @@ _NESTED = "language_model.model.layers"
 _INNER = "model.language_model.layers"
 _GRANITE = (("input_linear", "gate_up"), ("output_linear", "down"))
 
-UNKNOWN = Family(name=None, mlp_in_every_layer=False)
+UNKNOWN = Family(name=None, mlp_in_every_layer=False, draft_mlp=None)
 _DEEPSEEK = Family(
     name="DeepSeek-V3",
     classes=("DeepseekV3",),
-    model_types=("deepseek_v3", "deepseek_v32"),
+    model_types=("deepseek_v3", "deepseek_v32", "kimi_k2"),
     attention="latent",
     defaults=_BIASED_SIGMOID,
 )
@@ -45,6 +45,8 @@ def _like(base: Family, name: str, classes: str, model_types: str, **changes: ob
 
 
 _PLAIN = Family(name=None)
+_SIGMOID = Family(name=None, draft_mlp=None, defaults=_BIASED_SIGMOID)
+_STEP = replace(_PLAIN, block="moe", experts="", stacked=True, shared="share_expert", draft_mlp="dense")
 FAMILIES = (
     _DEEPSEEK,
     _like(_DEEPSEEK, "DeepSeek-V2", "DeepseekV2", "deepseek_v2", defaults={}),
@@ -52,8 +54,8 @@ FAMILIES = (
     _like(
         _PLAIN, "DeepSeek-V4", "DeepseekV4", "deepseek_v4 deepseek_v41",
         layers="layers", block="ffn", expert_projections=NUMBERED, shared="ffn.shared_experts",
-        shared_projections=NUMBERED, draft_layers="mtp",
-        defaults=_RENORMALIZED | {"scoring_func": "sqrtsoftplus", "expert_dtype": "fp4"},
+        shared_projections=NUMBERED, draft_layers="mtp", shared_width_is_total=None,
+        defaults=_RENORMALIZED | {"scoring_func": "sqrtsoftplus", "expert_dtype": "fp4", "num_hash_layers": 3},
     ),
     _like(_DEEPSEEK, "Kimi-K2.5", "KimiK25", "kimi_k25", layers=_NESTED),
     _like(
@@ -77,7 +79,7 @@ FAMILIES = (
     _like(_QWEN, "Qwen3-Omni", "Qwen3OmniMoe", "qwen3_omni_moe", layers="thinker.model.layers"),
     _like(
         _STACKED_QWEN, "Intern-S2-Mobius", "InternS2Mobius", "interns2_mobius interns2_mobius_text",
-        banks="model.language_model.meta_mlp", defaults=_RENORMALIZED | {"num_blocks": 4},
+        banks="model.language_model.meta_mlp", draft_mlp=None, defaults=_RENORMALIZED | {"num_blocks": 4},
     ),
     _like(
         _PLAIN, "Bailing-V3", "BailingMoeV3", "bailing_moe_v3_vl",
@@ -88,18 +90,18 @@ FAMILIES = (
         shared_width_is_total=False, defaults={"topk_method": "noaux_tc"},
     ),
     _MIXTRAL,
-    _like(_MIXTRAL, "Phi-MoE", "PhiMoE Phimoe", "phimoe", defaults={}),
+    _like(_MIXTRAL, "Phi-MoE", "PhiMoE Phimoe", "phimoe", plain_router=False),
     _like(_PLAIN, "OLMoE", "Olmoe FlexOlmo", "olmoe flex_olmo", attention="grouped"),
-    _like(_MIXTRAL, "MiniMax-M1", "MiniMaxM1 MiniMaxText", "minimax_m1", attention=None),
+    _like(_MIXTRAL, "MiniMax-M1", "MiniMaxM1 MiniMaxText MiniMaxFor", "minimax_m1 minimax", attention=None),
     _like(_MIXTRAL, "MiniMax-M2", "MiniMaxM2", "minimax_m2", defaults=_BIASED_SIGMOID),
     _like(
         _MIXTRAL, "MiniMax-M3", "MiniMaxM3", "minimax_m3_vl minimax_m3_text minimax_m3_vl_text",
         layers=_NESTED, shared="block_sparse_moe.shared_experts", dense_key="dense_intermediate_size",
-        draft_layers="language_model.model.mtp.layers", shared_width_is_total=False, defaults=_BIASED_SIGMOID,
+        draft_layers="language_model.model.mtp.layers", shared_width_is_total=None, defaults=_BIASED_SIGMOID,
     ),
     _like(
         _DEEPSEEK, "Mistral-4", "Mistral4", "mistral4",
-        layers=_NESTED, stacked=True, expert_projections=FUSED, defaults=_RENORMALIZED,
+        layers=_NESTED, stacked=True, expert_projections=FUSED, defaults=_RENORMALIZED | {"topk_method": "noaux_tc"},
     ),
     _like(
         _PLAIN, "gpt-oss", "GptOss", "gpt_oss",
@@ -132,7 +134,10 @@ FAMILIES = (
         _PLAIN, "ERNIE-4.5-VL", "Ernie4_5_VLMoe", "ernie4_5_moe_vl ernie4_5_vl_moe",
         uniform_experts=False, defaults=_RENORMALIZED,
     ),
-    _like(_PLAIN, "ERNIE-4.5", "Ernie4_5_Moe", "ernie4_5_moe", draft_layers="model.mtp_block", defaults=_RENORMALIZED),
+    _like(
+        _PLAIN, "ERNIE-4.5", "Ernie4_5_Moe", "ernie4_5_moe",
+        draft_layers="model.mtp_block", draft_mlp=None, defaults=_RENORMALIZED,
+    ),
     _like(
         _PLAIN, "Hunyuan", "HunYuanMoE", "hunyuan_v1_moe",
         router="gate.wg", shared="mlp.shared_mlp", defaults=_RENORMALIZED,
@@ -141,21 +146,20 @@ FAMILIES = (
     _like(
         _PLAIN, "Nemotron-H", "NemotronH", "nemotron_h",
         layers="backbone.layers", block="mixer", expert_projections=UNGATED, shared="mixer.shared_experts",
-        shared_projections=UNGATED, mlp_in_every_layer=False, draft_layers="mtp.layers", defaults=_BIASED_SIGMOID,
+        shared_projections=UNGATED, mlp_in_every_layer=False, draft_layers="mtp.layers", draft_mlp=None,
+        shared_width_is_total=None, defaults=_BIASED_SIGMOID,
     ),
     _like(
         _PLAIN, "Gemma-4", "Gemma4", "gemma4 gemma4_text",
         layers=_INNER, block="", router="router.proj", stacked=True, expert_projections=FUSED,
-        dense_beside_experts=True, defaults=_RENORMALIZED,
+        dense_beside_experts=True, plain_router=False,
     ),
-    _like(
-        _PLAIN, "Step-3", "Step3", "step3_text step3p5 step3p7",
-        block="moe", experts="", stacked=True, expert_projections=SPLIT, shared="share_expert",
-    ),
+    _like(_STEP, "Step-3.5", "Step3p", "step3p5 step3p7", defaults=_BIASED_SIGMOID | {"first_k_dense_replace": 1}),
+    _like(_STEP, "Step-3", "Step3Text Step3VL", "step3_text"),
     _like(
         _PLAIN, "LongCat-Flash", "LongcatFlash", "longcat_flash",
         router="router.classifier", dense="mlps.0", dense_key="ffn_hidden_size", dense_beside_experts=True,
-        draft_layers="model.mtp.layers",
+        draft_layers="model.mtp.layers", draft_mlp=None,
     ),
     _like(
         _PLAIN, "Laguna", "Laguna", "laguna", shared="mlp.shared_expert", defaults=_BIASED_SIGMOID,
@@ -166,6 +170,25 @@ FAMILIES = (
         expert_projections=(("fc1", "gate_up"), ("fc2", "down")),
         defaults=_RENORMALIZED | {"moe_num_shared_experts": 2},
     ),
+    _like(_SIGMOID, "AFMoE", "Afmoe", "afmoe", router="router.gate"),
+    _like(_SIGMOID, "A.X-K", "AXK1 AXK2", "axk1 axk2"),
+    _like(_SIGMOID, "Bailing-Hybrid", "BailingHybrid", "bailing_hybrid", shared_width_is_total=None),
+    _like(_SIGMOID, "dots.llm1", "Dots1", "dots1"),
+    _like(_SIGMOID, "EXAONE-MoE", "ExaoneMoe ExaoneMoE", "exaone_moe", draft_layers="mtp.layers"),
+    _like(_SIGMOID, "Hy4", "HYV4", "hy_v4 hy_v4_vl hy_v4_vl_text"),
+    _like(
+        _SIGMOID, "LFM2-MoE", "Lfm2Moe", "lfm2_moe",
+        block="feed_forward", expert_projections=NUMBERED, dense="feed_forward", dense_projections=NUMBERED,
+    ),
+    _like(_SIGMOID, "MiMo-V2-Flash", "MiMoV2Flash", "mimo_v2_flash", draft_layers="model.mtp.layers"),
+    _like(_SIGMOID, "MiniCPM5-MoE", "MiniCPM5Moe", "minicpm5_moe"),
+    _like(_SIGMOID, "Solar-Open", "SolarOpen", "solar_open"),
+    replace(UNKNOWN, classes=("Inkling",), interleaved_names=("w13_weight",), plain_router=False),
+    replace(UNKNOWN, classes=("Ergo",), transposed=True, defaults=_BIASED_SIGMOID),
+    replace(UNKNOWN, classes=("Beam",), defaults=_BIASED_SIGMOID),
+    replace(UNKNOWN, classes=("Flint",), defaults={"scoring_func": "sigmoid"}),
+    replace(UNKNOWN, classes=("Mellum", "Qwen4Moe"), defaults={"scoring_func": "softmax"}),
+    replace(UNKNOWN, classes=("OpenAIPrivacyFilter",), transposed=True, plain_router=False),
 )  # fmt: skip
 
 

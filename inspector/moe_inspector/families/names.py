@@ -20,14 +20,14 @@ _JOINED_KEYS = {
 }
 
 _PROJECTIONS = {
-    **dict.fromkeys(["gate_proj", "w1"], "gate"),
+    **dict.fromkeys(["gate_proj", "w1", "linear_gate"], "gate"),
     **dict.fromkeys(["up_proj", "w3", "v1"], "up"),
     **dict.fromkeys(["down_proj", "w2", "w2_weight", "output_linear", "fc2"], "down"),
     **dict.fromkeys(["gate_up_proj", "w13", "w13_weight", "input_linear", "fc1"], "gate_up"),
 }
 _SHARED = {"shared_experts", "shared_expert", "share_expert", "shared_mlp"}
 _ROUTER_BIASES = {"e_score_correction_bias", "expert_bias", "router_bias"}
-_ROUTER_TAILS = {"wg", "layer", "proj", "classifier", "gate"}
+_ROUTER_TAILS = {"wg", "layer", "proj", "classifier", "gate", "linear"}
 _MLP_BLOCKS = {"mlp", "mlps", "feed_forward", "ffn", "block_sparse_moe", "moe"}
 _ATTENTION_BLOCKS = {
     "self_attn",
@@ -45,6 +45,7 @@ _DRAFT_INPUTS = {"eh_proj", "fc", "e_proj", "h_proj", "mtp_linear_proj"}
 _LAYER = re.compile(r"(?:^|\.)(?:layers|blocks|meta_mlp|h|mtp(?:_\w+)?)\.([0-9]{1,9})(?:\.|$)")
 _VISION = re.compile(r"(?:^|\.)(?:visual|\w*vision\w*|vit|\w*projector|patch_merge_mlp|resampler\w*)\.")
 _OTHER = re.compile(r"(?:^|\.)(?:talker|\w*audio\w*|code2wav|token2wav)\.")
+_NAMED_EXPERT = re.compile(r"expert_[0-9]+")
 _DRAFT = re.compile(r"(?:^|\.)mtp(?:_\w+)?\.")
 
 
@@ -76,7 +77,9 @@ def locate(module: str, layers: int, is_stacked: bool) -> Place:
     found = _LAYER.search(module)
     layer = int(found[1]) if found else None
     prefix = module[: found.start(1)] if found else ""
-    role, projection = _role((module[found.end() :] if found else module).split("."), is_stacked)
+    # In "mtp_emb_norm.0" the index comes last.
+    tail = (module[found.end() :] or prefix.rstrip(".")) if found else module
+    role, projection = _role(tail.split("."), is_stacked)
     if _VISION.search(module):
         stack = "vision"
     elif _OTHER.search(module):
@@ -93,10 +96,16 @@ def locate(module: str, layers: int, is_stacked: bool) -> Place:
 def _role(parts: list[str], is_stacked: bool) -> tuple[str, str | None]:
     last, within = parts[-1], set(parts[:-1])
     projection = _PROJECTIONS.get(last.removeprefix("shared_"))
-    if "norm" in last or last in ("ln_f", "ln_1", "ln_2"):
+    if any("norm" in part for part in parts) or last in ("ln_f", "ln_1", "ln_2"):
         return "norm", None
     if last in _ROUTER_BIASES:
         return "router_bias", None
+    if last == "tid2eid":
+        return "router_table", None
+    if "experts" in within and within & {"self_attn", "self_attention"}:
+        return "attention", last
+    if any(map(_NAMED_EXPERT.fullmatch, within)):
+        return "other", None
     if last == "shared_expert_gate":
         return "shared_gate", None
     if projection and (within & _SHARED or last.startswith("shared_")):
@@ -105,7 +114,7 @@ def _role(parts: list[str], is_stacked: bool) -> tuple[str, str | None]:
         return "routed", projection
     is_attention = bool(within & _ATTENTION_BLOCKS)
     if projection and (within & _MLP_BLOCKS or parts[0] == "mixer"):
-        return "dense", projection
+        return "dense", "up" if last == "fc1" else projection
     is_router = last in ("gate", "router", "gate_kernel") or (last in _ROUTER_TAILS and within & {"gate", "router"})
     if is_router and (not is_attention or parts[0] == "mixer"):
         return "router", None

@@ -36,6 +36,7 @@ _SCORING_KEYS = (
     "score_func",
     "moe_router_activation_func",
     "moe_router_activation",
+    "expert_selection_fn",
     "scoring_func",
 )
 _RENORMALIZE_KEYS = ("moe_renormalize", "route_norm", "norm_expert_weight", "norm_topk_prob")
@@ -55,7 +56,7 @@ def read_architecture(settings: Settings) -> Architecture:
     width_keys = (*_WIDTH_KEYS, *(("intermediate_size", "ffn_hidden_size") if family.name else ()))
     uniform = family.uniform_experts and not settings.varies(*width_keys) and not settings.get("block_configs")
     width = size(*width_keys) if uniform else None
-    experts = size(*EXPERT_KEYS) or 0
+    experts = 0 if settings.get("enable_moe_block", "is_moe") is False else size(*EXPERT_KEYS) or 0
     shared, shared_width = _shared_experts(settings, width) if experts else (0, None)
     hidden = size("hidden_size", "d_model", "dim")
     heads = size("num_attention_heads", "n_heads")
@@ -63,7 +64,7 @@ def read_architecture(settings: Settings) -> Architecture:
     return Architecture(
         name=next(iter(settings.classes), None),
         family=family.name,
-        layers=size(*LAYER_KEYS) or 0,
+        layers=size(*LAYER_KEYS) or _listed_layers(settings),
         draft_layers=size(*DRAFT_KEYS) or 0,
         experts=experts,
         top_k=size(*TOP_K_KEYS) or 0,
@@ -72,7 +73,7 @@ def read_architecture(settings: Settings) -> Architecture:
         moe_layers=_schedule(settings) if experts else Schedule(only=frozenset()),
         hidden_size=hidden,
         expert_width=width,
-        expert_input_size=size("routed_expert_hidden_size", "moe_latent_size") or hidden,
+        expert_input_size=size("routed_expert_hidden_size", "moe_latent_size", "moe_hidden_size") or hidden,
         shared_width=shared_width if family.name else None,
         dense_width=size(family.dense_key) if family.name and dense_is_uniform else None,
         heads=heads,
@@ -82,12 +83,19 @@ def read_architecture(settings: Settings) -> Architecture:
     )
 
 
+def _listed_layers(settings: Settings) -> int:
+    kinds = settings.get("layers_block_type", "hybrid_override_pattern")
+    return len(kinds) if isinstance(kinds, list | str) else 0
+
+
 def _shared_experts(settings: Settings, expert_width: int | None) -> tuple[int, int | None]:
     count, width = settings.size(*_SHARED_KEYS), settings.size(*_SHARED_WIDTH_KEYS)
     if count is None:
         count = 1 if width else 0
     if not count or settings.get("use_mixed_mlp_moe") is False:
         return 0, None
+    if count > 1 and settings.family.shared_width_is_total is None:
+        return count, None
     if width and settings.family.shared_width_is_total:
         return count, width
     each = width or expert_width
@@ -102,7 +110,7 @@ def _schedule(settings: Settings) -> Schedule:
     return Schedule(
         first=size("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index") or 0,
         last=size("moe_layer_end_index"),
-        period=counted_from_one or size("expert_layer_period", "moe_layer_freq") or 1,
+        period=counted_from_one or size("expert_layer_period", "moe_layer_freq", "route_every_n") or 1,
         offset=-1 if counted_from_one else size("expert_layer_offset") or 0,
         never=_numbers(settings.get("mlp_only_layers")),
     )
@@ -118,7 +126,8 @@ def _listed_moe_layers(settings: Settings) -> frozenset[int] | None:
         ("layers_block_type", ("moe",)),
     ):
         kinds = settings.get(key)
-        if isinstance(kinds, list | str) and any(kind in marks for kind in kinds):
+        # Hybrids also use layers_block_type for their attention alone.
+        if isinstance(kinds, list | str) and (key != "layers_block_type" or any(kind in marks for kind in kinds)):
             return frozenset(layer for layer, kind in enumerate(kinds) if kind in marks)
     return None
 
@@ -129,8 +138,22 @@ def _numbers(value: Any) -> frozenset[int]:
     return frozenset(item for item in value if type(item) is int) if isinstance(value, list) else frozenset()
 
 
+def routes_by_token(settings: Settings, layer: int) -> bool:
+    """Whether this layer looks its experts up by token id."""
+    kinds = settings.get("mlp_layer_types")
+    if isinstance(kinds, list):
+        return kinds[layer : layer + 1] == ["hash_moe"]
+    return layer < (settings.size("num_hash_layers") or 0)
+
+
 def read_routing(settings: Settings, architecture: Architecture) -> Routing | None:
     """None for a dense model, and for a router that Routing cannot describe."""
+    family = settings.family
+    # Many families fix a sigmoid in their code, so a missing key means softmax only in those that we know.
+    if not family.plain_router or not (family.name or settings.get(*_SCORING_KEYS)):
+        return None
+    if settings.get("moe_router_logit_softcapping") or settings.varies(*TOP_K_KEYS):
+        return None
     method = settings.get("topk_method")
     groups = 1 if method == "greedy" else settings.size("n_group", "num_expert_group") or 1
     scaling = settings.get(*_SCALING_KEYS)

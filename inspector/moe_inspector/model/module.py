@@ -42,6 +42,8 @@ class Module(Struct, frozen=True, kw_only=True, eq=True):
     """The stored tensors. Each is named `name + suffix`."""
     storage: Storage | None = None
     """How those tensors hold the scheme."""
+    is_half: bool = False
+    """The gate or the up projection, picked out of tensors that fuse the two."""
 
     @property
     def scheme(self) -> Scheme | None:
@@ -64,12 +66,18 @@ class Module(Struct, frozen=True, kw_only=True, eq=True):
     @property
     def parameters(self) -> int:
         """Logical weights and biases. Packed weights count unpacked, and scales do not count."""
-        weights = math.prod(self.shape) * (self.experts or 1) if self.shape else 0
-        return weights + sum(math.prod(part.shape) for part in self.tensors if part.key == "bias")
+        matrices = (self.experts or 1) if self.expert is None else 1
+        weights = math.prod(self.shape) * matrices if self.shape else 0
+        return weights + self._share(sum(math.prod(part.shape) for part in self.tensors if part.key == "bias"))
 
     @property
     def nbytes(self) -> int:
-        return sum(part.nbytes for part in self.tensors)
+        return self._share(sum(part.nbytes for part in self.tensors))
+
+    def _share(self, total: int) -> int:
+        """This module's part of tensors that also hold other experts, or the other half."""
+        experts = 1 if self.expert is None else self.experts or 1
+        return total // (experts * (2 if self.is_half else 1))
 
     def part(self, key: str) -> Part | None:
         return next((part for part in self.tensors if part.key == key), None)
@@ -112,6 +120,10 @@ class Group(Module, frozen=True, kw_only=True):
 
     def members(self) -> Iterator[Module]:
         return map(self.member, self.ids or (None,))
+
+    def without_tensors(self) -> "Group":
+        """A stand-in for modules that should be there and are not."""
+        return structs.replace(self, tensors=(), stored=None, storage=None)
 
     def narrowed(self, ids: tuple[int, ...]) -> "Group":
         """The same group with only these experts."""
