@@ -73,5 +73,5 @@ def _decode(module: Module, load: Callable[..., torch.Tensor]) -> Quantized:
     parts = {part.key: part for part in module.tensors}
     try:
         return unpack(scheme, storage, (module.shape[0], module.shape[1]), lambda key: load(parts[key]))
-    except (RuntimeError, IndexError, KeyError) as error:
+    except (RuntimeError, IndexError, KeyError, ValueError, TypeError) as error:
         raise SourceError(f"{module.name} cannot be decoded: its tensors do not fit together ({tensors}).") from error

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from moe_inspector.dialects.matching import Names
-from moe_inspector.model.scheme import BF16, Scheme
+from moe_inspector.model.scheme import BF16, ELEMENT_BITS, WHOLE, Scheme
+from moe_inspector.model.storage import Storage
 from moe_inspector.sources.contents import Json
 
 T = TypeVar("T")
@@ -24,10 +25,14 @@ class Spec(msgspec.Struct, frozen=True):
     """Integer codes are two's complement."""
     any_scale_type: bool = False
     """Powers of two may be stored as E8M0 or as floats."""
+    any_block: bool = False
+    """The config does not say how large a block is."""
 
     def allows(self, stored: Scheme) -> bool:
         if self.weights is None:
             return False
+        if self.any_block and stored.block is not None:
+            stored = msgspec.structs.replace(stored, block=self.weights.block)
         if self.any_scale_type and stored.kind.scale == "fp32":
             stored = msgspec.structs.replace(stored, scale="e8m0")
         return self.weights.kind == stored.kind
@@ -35,6 +40,12 @@ class Spec(msgspec.Struct, frozen=True):
 
 PLAIN = Spec(BF16)
 UNKNOWN = Spec(None)
+
+
+def grouped_integers(bits: int, group_size: int, *, asymmetric: bool) -> Spec:
+    if f"int{bits}" not in ELEMENT_BITS or not (group_size > 0 or group_size == WHOLE):
+        return UNKNOWN
+    return Spec(Scheme(f"int{bits}", (1, group_size), "fp16", zero_point=asymmetric))
 
 
 class Reading(NamedTuple):
@@ -59,17 +70,28 @@ class Declaration:
     skip_key: str = "ignore list"
     may_skip_routed: bool = False
     """The exporter passes over routed experts that it holds as one stacked parameter, and does not say so."""
+    skips_experts_whole: bool = False
+    """A loose entry is tried on the experts' block, not on each projection: "gate" leaves their gate_proj be."""
+    layouts: tuple[str, ...] | None = None
+    """The packings that go with this dialect. None for any."""
     awq_order: bool = True
     zero_point_offset: int = 0
     problem: str | None = None
     """Why the config cannot be used, if it cannot."""
 
     def read(self, name: str, role: str) -> Reading:
-        if (skip := self.skips.find(name)) is not None:
+        skip = self.skips.find(name)
+        if skip is not None and role == "routed" and self.skips_experts_whole and "experts" not in skip:
+            skip = self.skips.find(name.partition(".experts.")[0] + ".experts.")
+        if skip is not None:
             return Reading(PLAIN, skip, skipped=True)
         if (position := self.entries.first(name)) is not None:
-            return Reading(self.specs[position], self.entries.patterns[position])
+            return Reading(self.specs[position], self.entries.patterns[position], self.specs[position] == PLAIN)
         return Reading(self.routed_default if role == "routed" and self.routed_default else self.default)
+
+    def forbids(self, storage: Storage) -> bool:
+        is_plain = storage.layout == "scaled" and storage.scales is None
+        return self.layouts is not None and storage.layout not in self.layouts and not is_plain
 
     @property
     def tells_experts_apart(self) -> bool:

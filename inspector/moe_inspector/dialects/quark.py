@@ -56,6 +56,7 @@ def parse(raw: Json) -> Declaration:
         specs=tuple(_spec(config.layer_quant_config[key]) for key in keys),
         skips=Names(config.exclude, _exclude_style),
         skip_key="exclude",
+        layouts=("scaled", "quark words", "blocks"),
         awq_order=config.export.pack_method == "reorder",
     )
 

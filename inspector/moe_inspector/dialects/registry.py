@@ -5,33 +5,61 @@ from dataclasses import replace
 
 import msgspec
 
-from moe_inspector.dialects import fp8, quark
+from moe_inspector.dialects import auto_round, awq, bitsandbytes, compressed_tensors, fp8, gptq, modelopt, mxfp4, quark
 from moe_inspector.dialects.declaration import UNKNOWN, Declaration
 from moe_inspector.families.settings import Settings
-from moe_inspector.sources.configs import CONFIG
+from moe_inspector.sources.configs import CONFIG, SIDE_FILES
 from moe_inspector.sources.contents import Json
 
 DIALECTS: dict[str, Callable[[Json], Declaration]] = {
-    "fp8": fp8.parse,
-    "mxfp8": fp8.parse,
+    "auto-round": auto_round.parse,
+    "awq": awq.parse,
+    "bitsandbytes": bitsandbytes.parse,
+    "compressed-tensors": compressed_tensors.parse,
+    "fp8": lambda raw: modelopt.with_listed_layers(fp8.parse(raw), raw),
+    "gptq": gptq.parse,
+    "modelopt": modelopt.parse,
+    "mxfp4": mxfp4.parse,
+    "mxfp8": lambda raw: modelopt.with_listed_layers(fp8.parse(raw), raw),
     "quark": quark.parse,
+}
+_ALIASES = {"compressed_tensors": "compressed-tensors", "auto_round": "auto-round", "intel/auto-round": "auto-round"}
+_TELLING_KEYS = {
+    "quant_algo": "modelopt",
+    "config_groups": "compressed-tensors",
+    "load_in_4bit": "bitsandbytes",
+    "w_bit": "awq",
+    "zero_point": "awq",
+    "desc_act": "gptq",
+    "sym": "gptq",
+    "group_size": "mlx",
 }
 
 
 def read_declarations(configs: dict[str, Json], settings: Settings) -> list[Declaration]:
     """Each file's declaration, in the order that engines look for one. Never empty."""
-    if CONFIG not in configs:
-        return [Declaration(default=UNKNOWN)]
-    raw = configs[CONFIG].get("quantization_config") or settings.get("quantization_config", "compression_config")
-    return [_parse(raw, CONFIG, settings) if raw else Declaration()]
+    inline = configs.get(CONFIG, {}).get("quantization_config") or settings.get(
+        "quantization_config", "compression_config", "quantization"
+    )
+    places = {CONFIG: inline} | {file: configs.get(file) for file in SIDE_FILES}
+    found = [_parse(raw, file, settings) for file, raw in places.items() if raw]
+    return found or [Declaration() if CONFIG in configs else Declaration(default=UNKNOWN)]
+
+
+def _method(raw: Json) -> str:
+    if not raw.get("quant_method"):
+        keys = modelopt.flattened(raw)
+        return next((method for key, method in _TELLING_KEYS.items() if key in keys), "unknown")
+    method = str(raw["quant_method"]).lower()
+    return "modelopt" if method.startswith("modelopt") else _ALIASES.get(method, method)
 
 
 def _parse(raw: object, file: str, settings: Settings) -> Declaration:
     if not isinstance(raw, dict):
         return Declaration(method="unknown", file=file, default=UNKNOWN, problem="it is not a JSON object")
-    method = str(raw.get("quant_method") or "unknown").lower()
+    method = _method(raw)
     if method not in DIALECTS:
-        return Declaration(method=method, file=file, raw=raw, default=UNKNOWN)
+        return Declaration(method=method, file=file, raw=raw, default=UNKNOWN, layouts=("scaled",))
     try:
         # DeepSeek-V4 keeps expert_dtype outside the quantization config.
         parsed = DIALECTS[method]({"expert_dtype": settings.get("expert_dtype")} | raw | {"quant_method": method})

@@ -13,6 +13,8 @@ DTYPE_BITS = {
     **dict.fromkeys(["U32", "I32", "F32"], 32),
     **dict.fromkeys(["U64", "I64", "F64", "C64"], 64),
 }
+Packing = Literal["none", "rows", "columns", "awq", "flat"]
+INPUT_SCALE_KEYS = ("input_scale", "input_scale_2", "input_global_scale", "activation_scale")
 CODE_KEYS = ("weight", "weight_packed", "qweight", "blocks")
 """The parts that hold the weights themselves."""
 
@@ -45,12 +47,14 @@ class Part(Struct, frozen=True, gc=False):
 class Storage(Struct, frozen=True, kw_only=True):
     """Which part holds what, by its key, and how to unpack it."""
 
+    layout: str = "scaled"
+    """The name of this set of tensors and shapes, such as gptq."""
     codes: str = "weight"
     scales: str | None = None
     zero_points: str | None = None
     global_scale: str | None = None
     group_index: str | None = None
-    packing: Literal["none", "rows", "columns", "awq", "flat"] = "none"
+    packing: Packing = "none"
     """Several codes in a word: a little-endian bit stream along each stored row or column, AWQ's order along
     each row, or the whole matrix flattened with the high nibble first."""
     transposed: bool = False
@@ -58,8 +62,10 @@ class Storage(Struct, frozen=True, kw_only=True):
     interleaved: bool = False
     """Gate and up alternate by row, rather than forming two halves."""
     twos_complement: bool = False
+    zero_point_packing: Packing = "none"
     zero_point_offset: int = 0
     """Added to each stored zero point: GPTQ v1 stores one less."""
+    scale_factor: float = 1.0
     divide_by_global_scale: bool = False
     contradiction: str | None = None
     """Why these tensors' shapes cannot belong together, if they cannot."""

@@ -35,6 +35,10 @@ def parse_json(raw: bytes | str, name: str) -> Json:
     except json.JSONDecodeError as error:
         if error.doc.startswith("version https://git-lfs"):
             raise SourceError(f"{name} is a Git LFS pointer. Run `git lfs pull`.") from None
+        if not error.doc.strip():
+            raise SourceError(f"{name} is empty.") from None
+        if error.doc.lstrip().startswith("```"):
+            raise SourceError(f"{name} was pasted with its Markdown code fence. Remove the ``` lines.") from None
         place = f"line {error.lineno}, column {error.colno}"
         raise SourceError(f"{name} is not valid JSON: {error.msg} at {place}.") from None
     except RecursionError:

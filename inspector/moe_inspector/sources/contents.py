@@ -1,14 +1,17 @@
 """What opening a source yields, wherever it lives."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
-from msgspec import Meta, Struct
+from msgspec import DecodeError, Meta, Struct, json
 
 from moe_inspector.model.errors import NoWeights, SourceError
 
 Json = dict[str, Any]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_MAX_STATE_BYTES = 4096
 LOST = "?"
 """The dtype of a tensor that the index names, but whose header cannot be read."""
 
@@ -19,6 +22,10 @@ class Entry(Struct, gc=False):
     dtype: str = LOST
     shape: Annotated[tuple[Size, ...], Meta(max_length=32)] | None = None
     data_offsets: tuple[Size, Size] | None = None
+
+
+class _State(Struct):
+    shape: tuple[Size, Size]
 
 
 class Damage(Struct, frozen=True):
@@ -71,6 +78,14 @@ class Contents:
     """What the user should know about where this came from."""
     store: Store | None = None
     shards: list[Shard] = field(default_factory=list)
+    stated_shapes: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def stated_shape(self, tensor: str) -> tuple[int, int] | None:
+        """The shape in one of bitsandbytes' small JSON tensors, the only data that opening reads."""
+        if tensor not in self.stated_shapes and math.prod(self.tensors[tensor].shape or ()) <= _MAX_STATE_BYTES:
+            with suppress(NoWeights, SourceError, DecodeError, UnicodeDecodeError, RecursionError):
+                self.stated_shapes[tensor] = json.decode(self.read(tensor), type=_State).shape
+        return self.stated_shapes.get(tensor)
 
     def read(self, tensor: str, *, piece: int = 0, pieces: int = 1) -> bytes:
         """A tensor's bytes, or one of several equal pieces of them."""

@@ -12,7 +12,7 @@ import msgspec
 
 from moe_inspector.model import patterns
 from moe_inspector.model.errors import SourceError
-from moe_inspector.sources.contents import LOST, Contents, Damage, Entry, Json
+from moe_inspector.sources.contents import LOST, Contents, Damage, Entry, Json, Size
 
 KIND = "moe-inspector snapshot"
 FORMAT = 1
@@ -34,6 +34,7 @@ class _File(msgspec.Struct, kw_only=True, omit_defaults=True):
     configs: dict[str, Json]
     tensors: list[str]
     damage: list[Damage] = []
+    stated_shapes: dict[str, tuple[Size, Size]] = {}
 
 
 def is_snapshot(document: Json) -> bool:
@@ -57,6 +58,11 @@ def dump_snapshot(contents: Contents) -> str:
             for pattern in _fold(names)
         ),
         damage=list(map(_fold_damage, contents.damage)),
+        stated_shapes={
+            pattern: shape
+            for shape in sorted(set(contents.stated_shapes.values()))
+            for pattern in _fold(name for name, stated in contents.stated_shapes.items() if stated == shape)
+        },
     )
     fields = msgspec.to_builtins(file)
     return "{\n" + ",\n".join(f'"{key}": {_dump_field(value)}' for key, value in fields.items()) + "\n}\n"
@@ -88,10 +94,20 @@ def load_snapshot(document: Json, label: str) -> Contents:
         declared = _Unfolder()
         _Unfolder().reserve(pattern for fault in file.damage for pattern in fault.tensors)
         damage = [msgspec.structs.replace(d, tensors=tuple(_Unfolder().names(d.tensors))) for d in file.damage]
+        unfolder.reserve(file.stated_shapes)
+        stated = {name: shape for pattern, shape in file.stated_shapes.items() for name in _expand(pattern)}
         configs = {name: dict(declared.config(config)) for name, config in file.configs.items()}
     except (msgspec.ValidationError, ValueError, TypeError, AttributeError) as error:
         raise SourceError(f"{label} is a damaged snapshot: {error}.") from None
-    return Contents(label=label, configs=configs, tensors=tensors, damage=damage, partial=file.partial, note=file.note)
+    return Contents(
+        label=label,
+        configs=configs,
+        tensors=tensors,
+        damage=damage,
+        stated_shapes=stated,
+        partial=file.partial,
+        note=file.note,
+    )
 
 
 def _fold(names: Iterable[str]) -> list[str]:

@@ -13,6 +13,8 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import Scheme
 
+AFTER = ("side-file-contradiction", "missing-scales", "shapes-contradict", "expert-unlike-siblings", "gate-unlike-up")
+
 
 def check(scope: Scope) -> Iterator[Finding]:
     declaration = scope.checkpoint.declaration
@@ -33,6 +35,6 @@ def check(scope: Scope) -> Iterator[Finding]:
 
 def _disagreement(group: Group) -> tuple[Scheme, Scheme] | None:
     declared, stored = group.declared, group.stored
-    if declared and stored and declared.quantized and stored.quantized and declared != stored:
+    if declared and stored and declared.quantized and stored.quantized and declared != stored and stored.block:
         return declared, stored
     return None

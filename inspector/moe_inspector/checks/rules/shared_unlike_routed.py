@@ -14,6 +14,8 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import Scheme
 
+AFTER = ("missing-scales", "shapes-contradict", "gate-unlike-up", "stored-unquantized")
+
 
 def check(scope: Scope) -> Iterator[Finding]:
     sizes = scope.checkpoint.architecture

@@ -12,6 +12,13 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import Scheme
 
+AFTER = (
+    "side-file-contradiction",
+    "missing-quantization-config",
+    "ignore-too-broad",
+    "expert-unlike-siblings",
+    "gate-unlike-up",
+)
 FRAGMENTS = ("There is no module or parameter named",)
 
 

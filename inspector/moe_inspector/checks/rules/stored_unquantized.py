@@ -13,6 +13,7 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import Scheme
 
+AFTER = ("side-file-contradiction", "stale-quantization-config", "expert-unlike-siblings", "gate-unlike-up")
 FRAGMENTS = ("was never loaded (still NaN)",)
 
 
@@ -24,7 +25,7 @@ def check(scope: Scope) -> Iterator[Finding]:
         yield finding(
             "error",
             groups,
-            sentence(f"{subject}: declared {declared.describe()}, but stored as {stored} with no scales."),
+            sentence(f"{subject}: declared {declared.describe()}, but stored as {stored}."),
             fix=f"Add these modules to {declaration.skip_key} in {declaration.file}, or quantize them.",
         )
 

@@ -24,6 +24,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     declared: Spec
     expected: tuple[int, int] | None
     """The (out, in) that the config's sizes imply."""
+    stated_shape: tuple[int, int] | None = None
+    """What the state tensor of bitsandbytes says."""
     transposed: bool = False
     awq_order: bool = True
     zero_point_offset: int = 0

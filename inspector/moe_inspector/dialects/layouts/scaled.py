@@ -33,6 +33,7 @@ def recognise(evidence: Evidence) -> Stored | None:
     global_scale = evidence.part("weight_scale_2", "weight_global_scale")
     zero_points = evidence.part("weight_zero_point") if _may_be_asymmetric(evidence, element) else None
     storage = Storage(
+        layout="packed" if codes.key == "weight_packed" else "scaled",
         codes=codes.key,
         scales=scales.key if scales else None,
         zero_points=zero_points.key if zero_points else None,
@@ -82,5 +83,5 @@ def _element(
     if micro_scaled or (declared.element == "fp4_e2m1" and expected_bits != 8):
         return "fp4_e2m1"
     if expected_bits == 4 or (declared.element == "int4" and codes.dtype == "U8"):
-        return "fp4_e2m1" if scales is None and not declared.integer else None
+        return "fp4_e2m1" if scales is None and not declared.integer else "int4" if codes.dtype == "I8" else None
     return "int8" if codes.dtype == "I8" or declared.element == "int8" else None

@@ -1,0 +1,111 @@
+"""What should be stored and is not. The work grows with what is stored, never with what a config claims."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checks.scope import by_layer
+from moe_inspector.families.family import NUMBERED, SPLIT
+from moe_inspector.model.module import Group
+from moe_inspector.model.patterns import runs
+from moe_inspector.model.storage import CODE_KEYS
+
+MOST_LISTED = 4096
+_IN_EVERY_LAYER = ("input_layernorm", "post_attention_layernorm")
+_FUSED_ATTENTION = {"qkv_proj", "query_key_value", "fused_qkv_a_proj_with_mqa"}
+
+
+def gaps_in(numbers: Iterable[int], count: int) -> list[tuple[int, int]]:
+    """The first and last of each run below `count` that is not among the numbers."""
+    edges = [(-1, -1), *runs(number for number in numbers if number < count), (count, count)]
+    return [(before + 1, after - 1) for (_, before), (after, _) in pairwise(edges) if after > before + 1]
+
+
+def absent_modules(checkpoint: Checkpoint) -> Iterator[Group]:
+    """A stand-in for each, without tensors. Layers and experts that are missing whole have their own rules."""
+    groups = [group for group in checkpoint.groups if group.in_language_model]
+    layers = {home: members for home, members in by_layer(groups).items() if home[1] is not None}
+    yield from (g.without_tensors() for g in groups if g.projection and _has_only_scales(g))
+    yield from _absent_projections(groups)
+    if checkpoint.architecture.family is not None:
+        for members in layers.values():
+            yield from _absent_blocks(checkpoint, members)
+        yield from _absent_by_majority([members for (stack, _), members in layers.items() if stack == "main"])
+        yield from _absent_ends(checkpoint, groups)
+
+
+def _has_only_scales(group: Group) -> bool:
+    keys = {part.key for part in group.tensors}
+    return keys.isdisjoint(CODE_KEYS) and bool(keys & {"weight_scale", "weight_scale_inv", "scales"})
+
+
+def _absent_projections(groups: list[Group]) -> Iterator[Group]:
+    """Every MLP has the projections that most MLPs of its role have, or their fused equivalent."""
+    mlps: dict[tuple[str, str], list[Group]] = defaultdict(list)
+    for group in groups:
+        if group.role in ("routed", "shared", "dense") and group.projection:
+            mlps[group.role, group.name_of("*").rpartition(".")[0]].append(group)
+    names = {(g.role, g.stack, g.projection): g.leaf for members in mlps.values() for g in members}
+    for (role, _), members in mlps.items():
+        first, held = members[0], {group.projection for group in members}
+        is_gated = (role, first.stack, "gate") in names
+        needed = ("gate_up", "down") if "gate_up" in held else ("gate", "up", "down")[not is_gated :]
+        everyone = {expert for group in members for expert in group.ids}
+        for projection in needed:
+            ids = everyone.difference(*(group.ids for group in members if group.projection == projection))
+            if ids or projection not in held:
+                usual = {kind: name for name, kind in (NUMBERED if first.leaf.startswith("w") else SPLIT)}
+                leaf = names.get((role, first.stack, projection)) or usual.get(projection, projection)
+                stand_in = replace(
+                    first.without_tensors(), name=first.name.removesuffix(first.leaf) + leaf, projection=projection
+                )
+                yield stand_in.narrowed(tuple(sorted(ids))) if ids else stand_in
+
+
+def _absent_blocks(checkpoint: Checkpoint, members: list[Group]) -> Iterator[Group]:
+    first, sizes = members[0], checkpoint.architecture
+    roles, projections = {group.role for group in members}, {group.projection for group in members}
+    if first.stack == "draft" or first.layer is None or sizes.experts > MOST_LISTED:
+        return
+    prefix = (
+        first.name[: first.name.index(f".{first.layer}.")] + f".{first.layer}"
+        if f".{first.layer}." in first.name
+        else first.name
+    )
+    if first.stack == "bank":
+        promised = checkpoint.blueprint.routed(first.stack, first.layer, prefix)
+    else:
+        promised = checkpoint.blueprint.layer(first.stack, first.layer, prefix)
+    for group in promised:
+        if group.role != "attention":
+            if group.role not in roles:
+                yield group
+        elif group.projection not in projections and not projections & _FUSED_ATTENTION:
+            yield group
+
+
+def _absent_by_majority(layers: list[list[Group]]) -> Iterator[Group]:
+    def usual(members: list[Group]) -> dict[str, Group]:
+        return {g.leaf: g for g in members if g.leaf in _IN_EVERY_LAYER or g.role == "router_bias"}
+
+    examples = {leaf: group for members in layers for leaf, group in usual(members).items()}
+    counts = Counter(leaf for members in layers for leaf in usual(members))
+    for members in layers:
+        is_routed = any(group.role == "router" for group in members) and not any(g.leaf == "tid2eid" for g in members)
+        for leaf in examples.keys() - usual(members).keys():
+            example, layer = examples[leaf], members[0].layer
+            if counts[leaf] > 0.75 * len(layers) and (example.role != "router_bias" or is_routed):
+                name = example.name.replace(f".{example.layer}.", f".{layer}.", 1)
+                yield replace(example.without_tensors(), name=name, layer=layer)
+
+
+def _absent_ends(checkpoint: Checkpoint, groups: list[Group]) -> Iterator[Group]:
+    roles = {group.role for group in groups if group.stack == "main"}
+    is_generator = any(word in (checkpoint.architecture.name or "") for word in ("CausalLM", "Generation"))
+    if is_generator and "embedding" not in roles:
+        yield Group(name="embed_tokens", stack="main", layer=None, role="embedding")
+    if is_generator and "head" not in roles and checkpoint.settings.get("tie_word_embeddings") is False:
+        yield Group(name="lm_head", stack="main", layer=None, role="head")

@@ -1,0 +1,39 @@
+"""A bank of routed experts that the config counts is not stored, or one is stored that it does not count.
+
+Layer n routes into bank n mod `num_blocks`, so the two have to agree.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.absences import MOST_LISTED, gaps_in
+from moe_inspector.checks.scope import Scope
+from moe_inspector.checks.wording import finding
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+from moe_inspector.model.patterns import numbered, numbered_runs
+
+FRAGMENTS = ("Mobius weight coverage failure",)
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    banks, stored = scope.checkpoint.architecture.banks, scope.stored_layers("bank")
+    if not banks or not scope.is_complete:
+        return
+    if absent := gaps_in(stored, banks):
+        prefix = scope.checkpoint.blueprint.family.banks
+        numbers = [bank for first, last in absent for bank in range(first, min(last + 1, first + MOST_LISTED))]
+        yield finding(
+            "error",
+            [Group(name=f"{prefix}.{bank}.experts", stack="bank", layer=bank, role="routed") for bank in numbers],
+            f"num_blocks is {banks}, but no tensor of {numbered_runs('bank', absent)} is stored.",
+            fix="Restore the meta_mlp tensors. Lowering num_blocks would send layers to the wrong banks.",
+            outcome="crash",
+        )
+    if extra := [bank for bank in stored if bank >= banks]:
+        yield finding(
+            "error",
+            [group for group in scope.checkpoint.groups if group.stack == "bank" and group.layer in extra],
+            f"num_blocks is {banks}, but {numbered('bank', extra)} is stored as well.",
+            fix=f"Set num_blocks to {max(stored) + 1}.",
+            outcome="crash",
+        )

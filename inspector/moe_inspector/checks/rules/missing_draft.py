@@ -1,0 +1,31 @@
+"""The config declares draft (MTP, NextN) layers, and none is stored.
+
+Exporters often drop them. The model serves, but speculative decoding with its own draft cannot work.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.absences import MOST_LISTED
+from moe_inspector.checks.scope import Scope
+from moe_inspector.checks.wording import finding, layers_of
+from moe_inspector.families.sizes import DRAFT_KEYS
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    checkpoint, sizes = scope.checkpoint, scope.checkpoint.architecture
+    if not (sizes.draft_layers and scope.is_complete) or any(group.stack == "draft" for group in checkpoint.groups):
+        return
+    family, key = checkpoint.blueprint.family, checkpoint.settings.key_of(*DRAFT_KEYS)
+    first = 0 if family.draft_layers else sizes.layers
+    groups = [
+        Group(name=f"{family.draft_layers or family.layers}.{layer}", stack="draft", layer=layer, role="attention")
+        for layer in range(first, first + min(sizes.draft_layers, MOST_LISTED))
+    ]
+    yield finding(
+        "error",
+        groups,
+        f"{key} is {sizes.draft_layers}, but no tensor of {layers_of(groups)} is stored.",
+        fix=f"For speculative decoding, copy the draft from the source model. Otherwise set {key} to 0.",
+    )

@@ -1,0 +1,37 @@
+"""The config declares static activation scales, and a quantized module has none.
+
+Exporters leave them out for experts that no calibration token reached. Kernels that quantize their inputs then
+read a buffer that was never filled.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.scope import Scope, by_cause
+from moe_inspector.checks.wording import finding, sentence, where
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+from moe_inspector.model.storage import INPUT_SCALE_KEYS
+
+AFTER = ("side-file-contradiction", "scheme-mismatch", "packing-mismatch")
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    if scope.checkpoint.contents.partial:
+        return
+    usual = next((part.key for g in scope.groups for part in g.tensors if part.key in INPUT_SCALE_KEYS), "input_scale")
+    for _, groups in by_cause(scope.groups, lambda group: _lacks_input_scale(group) or None):
+        yield finding(
+            "error",
+            groups,
+            sentence(
+                f"{where(groups, scope.checkpoint.architecture.experts)}: no {usual}, although the config declares "
+                f"static {groups[0].activations} activations."
+            ),
+            fix="Calibrate again with every expert reached, or copy in the largest scale of the layer's other experts.",
+            outcome="silent",
+        )
+
+
+def _lacks_input_scale(group: Group) -> bool:
+    is_quantized = group.stored is not None and group.stored.quantized and group.role != "embedding"
+    return is_quantized and group.static_activations and not any(map(group.part, INPUT_SCALE_KEYS))

@@ -1,0 +1,39 @@
+"""A quantized weight lacks the scales, the global scale or the zero points that decode it.
+
+vLLM turns its check for missing tensors off for quantized models, and SGLang has none. The buffer keeps its
+initial value, and the model answers with garbage.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.scope import Scope, by_cause
+from moe_inspector.checks.wording import finding, listing, sentence, where
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    if scope.checkpoint.contents.partial:
+        return
+    for lacking, groups in by_cause(scope.groups, _lacking):
+        subject = where(groups, scope.checkpoint.architecture.experts)
+        element = listing(group.stored.element for group in groups if group.stored)
+        yield finding(
+            "error",
+            groups,
+            sentence(f"{subject}: stored as {element} codes with no {lacking}, so the weights cannot be decoded."),
+            fix="Restore these tensors from the original export. They cannot be worked out from the codes.",
+            outcome="silent",
+        )
+
+
+def _lacking(group: Group) -> str | None:
+    stored, storage, declared = group.stored, group.storage, group.declared
+    if stored is None or storage is None or not stored.quantized or declared is None:
+        return None
+    if storage.scales is None:
+        return "scale tensor" if group.is_matrix and (group.projection or declared.quantized) else None
+    if stored.scale == "fp8_e4m3" and declared.global_scale and not stored.global_scale:
+        return "global scale (weight_scale_2 or weight_global_scale)"
+    needs_zeros = storage.layout in ("gptq", "awq") or (declared.zero_point and stored.integer)
+    return "zero points" if needs_zeros and storage.zero_points is None else None

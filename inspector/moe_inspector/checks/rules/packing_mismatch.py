@@ -1,0 +1,37 @@
+"""The tensors hold the declared scheme, but packed as another exporter packs it.
+
+GPTQ words under an AWQ config are one example, and ModelOpt's tensor names under a compressed-tensors config
+another. The engine looks for other names or shapes than the ones stored.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.scope import Scope, by_cause
+from moe_inspector.checks.wording import finding, listing, sentence, where
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+
+AFTER = ("side-file-contradiction", "scheme-mismatch", "stored-quantized", "missing-scales")
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    declaration = scope.checkpoint.declaration
+
+    def foreign_layout(group: Group) -> str | None:
+        stored, storage = group.stored, group.storage
+        if not (stored and storage and stored.quantized and group.declared and group.declared.quantized):
+            return None
+        unpacked_name = "packed" in (declaration.layouts or ()) and stored.bits < 8 and storage.layout == "scaled"
+        return storage.layout if declaration.forbids(storage) or unpacked_name else None
+
+    for layout, groups in by_cause(scope.groups, foreign_layout):
+        packing = layout.upper() if layout in ("gptq", "awq") else "another exporter"
+        yield finding(
+            "error",
+            groups,
+            sentence(
+                f"{where(groups, scope.checkpoint.architecture.experts)}: quant_method is {declaration.method}, but the "
+                f"tensors are packed as {packing} packs them: {listing(map(str, groups[0].tensors))}."
+            ),
+            fix="Use the quantization config that was written with these tensors.",
+        )

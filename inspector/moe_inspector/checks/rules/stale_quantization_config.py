@@ -1,0 +1,27 @@
+"""The config declares quantization, and not one tensor is quantized.
+
+This is what a dequantized or fine-tuned copy looks like when it keeps the config of its source.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.scope import Scope
+from moe_inspector.checks.wording import finding, listing, where
+from moe_inspector.model.findings import Finding
+
+AFTER = ("side-file-contradiction",)
+
+
+def check(scope: Scope) -> Iterator[Finding]:
+    checkpoint = scope.checkpoint
+    groups = [g for g in scope.groups if g.stored and g.declared and g.declared.quantized]
+    if not groups or checkpoint.contents.partial or any(g.stored and g.stored.quantized for g in checkpoint.groups):
+        return
+    yield finding(
+        "error",
+        groups,
+        f"{checkpoint.declaration.file} declares {listing(str(g.declared) for g in groups)} "
+        f"({checkpoint.declaration.method}), but every weight is stored as {listing(str(g.stored) for g in groups)}, "
+        f"among them {where(groups)}.",
+        fix=f"Remove the quantization config from {checkpoint.declaration.file}, or quantize the weights.",
+    )

@@ -1,0 +1,42 @@
+"""auto-round's own format."""
+
+from msgspec import Struct
+
+from moe_inspector.dialects import gptq
+from moe_inspector.dialects.declaration import PLAIN, UNKNOWN, Declaration, Spec, typed
+from moe_inspector.dialects.matching import Kind, Names, is_literal
+from moe_inspector.sources.contents import Json
+
+
+class _Config(Struct):
+    packing_format: str = "auto_round:auto_gptq"
+    block_name_to_quantize: str | list[str | list[str]] = ""
+    extra_config: dict[str, Json] = {}
+
+
+def parse(raw: Json) -> Declaration:
+    config = typed(raw, _Config)
+    listed = config.block_name_to_quantize
+    nested = listed.split(",") if isinstance(listed, str) else listed
+    blocks = [name.strip() for item in nested for name in ([item] if isinstance(item, str) else item) if name]
+    keys = sorted(config.extra_config, key=lambda key: not is_literal(key))
+    specs = {key: _spec(raw | config.extra_config[key]) for key in keys}
+    specs |= {block: _spec(raw) for block in blocks if block not in specs}
+
+    def style(key: str) -> list[tuple[Kind, str]]:
+        return [("parent", key) if is_literal(key) else ("regex", f".*?(?:{key})")]
+
+    return Declaration(
+        default=PLAIN if blocks else _spec(raw),
+        entries=Names(specs, style),
+        specs=tuple(specs.values()),
+        skip_key="extra_config, with bits 16,",
+        zero_point_offset=int("gptq" in config.packing_format),
+        layouts=("gptq", "awq"),
+    )
+
+
+def _spec(settings: Json) -> Spec:
+    if settings.get("bits") in (16, 32):
+        return PLAIN
+    return gptq.spec_of(settings) if str(settings.get("data_type", "int")).startswith("int") else UNKNOWN

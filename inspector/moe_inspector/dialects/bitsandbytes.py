@@ -1,0 +1,27 @@
+"""bitsandbytes."""
+
+from msgspec import Struct
+
+from moe_inspector.dialects.declaration import Declaration, Spec, typed
+from moe_inspector.dialects.fp8 import transformers_style
+from moe_inspector.dialects.matching import Names
+from moe_inspector.model.scheme import WHOLE, Scheme
+from moe_inspector.sources.contents import Json
+
+
+class _Config(Struct):
+    load_in_8bit: bool = False
+    bnb_4bit_quant_type: str = "fp4"
+    llm_int8_skip_modules: list[str] = []
+
+
+def parse(raw: Json) -> Declaration:
+    config = typed(raw, _Config)
+    four_bits = Scheme("nf4" if config.bnb_4bit_quant_type == "nf4" else "fp4_e2m1", (1, 64), "fp32")
+    return Declaration(
+        default=Spec(Scheme("int8", (1, WHOLE), "fp32")) if config.load_in_8bit else Spec(four_bits, any_block=True),
+        skips=Names(config.llm_int8_skip_modules, transformers_style),
+        skip_key="llm_int8_skip_modules",
+        may_skip_routed=True,
+        layouts=("bitsandbytes",),
+    )

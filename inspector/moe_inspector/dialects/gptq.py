@@ -1,0 +1,58 @@
+"""GPTQ, as GPTQModel and auto-round write it."""
+
+from msgspec import Struct
+
+from moe_inspector.dialects.declaration import PLAIN, UNKNOWN, Declaration, Spec, grouped_integers, typed
+from moe_inspector.dialects.matching import Kind, Names
+from moe_inspector.sources.contents import Json
+
+
+class _Settings(Struct):
+    bits: int = 4
+    group_size: int = 128
+    sym: bool = True
+
+
+class _Config(Struct):
+    dynamic: dict[str, Json | bool] = {}
+    modules_in_block_to_quantize: list[list[str] | str] = []
+    checkpoint_format: str = ""
+    format: str = "gptq"
+    pack_dtype: str = "int32"
+
+
+def spec_of(raw: Json) -> Spec:
+    settings = typed(raw, _Settings)
+    return grouped_integers(settings.bits, settings.group_size, asymmetric=not settings.sym)
+
+
+def dynamic_style(key: str) -> list[tuple[Kind, str]]:
+    return [("regex", key[2:] if key.startswith(("+:", "-:")) else key)]
+
+
+def dynamic_specs(raw: Json) -> dict[str, Spec]:
+    """Keys that an override leaves out keep the global value."""
+    return {
+        key: PLAIN if key.startswith("-:") else spec_of(raw | (override if isinstance(override, dict) else {}))
+        for key, override in typed(raw, _Config).dynamic.items()
+    }
+
+
+def parse(raw: Json) -> Declaration:
+    config = typed(raw, _Config)
+    version = config.checkpoint_format or config.format
+    if version not in ("gptq", "gptq_v2") or config.pack_dtype != "int32":
+        return Declaration(default=UNKNOWN, layouts=(), problem=f"its format is {version} in {config.pack_dtype} words")
+    dynamic = dynamic_specs(raw)
+    included = [
+        name for names in config.modules_in_block_to_quantize for name in ([names] if isinstance(names, str) else names)
+    ]
+    specs = dynamic | dict.fromkeys(included, spec_of(raw))
+    return Declaration(
+        default=PLAIN if included else spec_of(raw),
+        entries=Names(specs, lambda key: dynamic_style(key) if key in dynamic else [("parts", key)]),
+        specs=tuple(specs.values()),
+        skip_key='dynamic, as "-:" regexes,',
+        zero_point_offset=int(version == "gptq"),
+        layouts=("gptq",),
+    )

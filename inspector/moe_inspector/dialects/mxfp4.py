@@ -1,0 +1,22 @@
+"""gpt-oss-style MXFP4: only the routed experts are packed."""
+
+from msgspec import Struct
+
+from moe_inspector.dialects.declaration import Declaration, Spec, typed
+from moe_inspector.dialects.fp8 import transformers_style
+from moe_inspector.dialects.matching import Names
+from moe_inspector.model.scheme import MXFP4
+from moe_inspector.sources.contents import Json
+
+
+class _Config(Struct):
+    modules_to_not_convert: list[str] = []
+
+
+def parse(raw: Json) -> Declaration:
+    return Declaration(
+        routed_default=Spec(MXFP4),
+        skips=Names(typed(raw, _Config).modules_to_not_convert, transformers_style),
+        skip_key="modules_to_not_convert",
+        layouts=("blocks", "scaled"),
+    )
