@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import moe_inspector as mi
-from moe_inspector.analysis.values import ranges
+from moe_inspector.analysis.values import ranges, zeros
 from moe_inspector.model.scheme import FP8_BLOCK, FP8_TENSOR, MXFP4, NVFP4, Scheme
 from tests.builders import LINEARS, moe, scaled, shard_name
 
@@ -107,6 +107,15 @@ def test_an_expert_is_zero_only_if_all_its_codes_are(tmp_path, scheme, scale):
     assert "zero-expert" not in [rule for rule, *_ in verdicts(tmp_path)]
     fill(tmp_path, DOWN + "weight", b"\0")
     assert verdicts(tmp_path) == [("zero-expert", "warning", [2])]
+
+
+def test_a_checkpoint_of_zeros_is_not_read_to_its_end(tmp_path, monkeypatch):
+    moe(hidden=256).store(LINEARS, MXFP4).write(tmp_path)
+    assert not any("first codes" in gap for gap in mi.check(tmp_path, values=True).not_checked)
+    monkeypatch.setattr(zeros, "CONFIRM_BYTES", 10_000)
+    report = mi.check(tmp_path, values=True)
+    assert any("first codes" in gap for gap in report.not_checked)
+    assert [finding.layers for finding in report.findings if finding.rule == "zero-expert"] == [[1, 2, 3]]
 
 
 def test_unlike_global_scales_give_their_ratio(tmp_path):

@@ -53,7 +53,8 @@ class Reader:
     def stream(self, ranges: Iterable[Range], progress: Progress = no_progress) -> Iterator[tuple[int, memoryview]]:
         """Each range's tag and bytes, a long range in several runs. Progress counts reads."""
         reads = _coalesce(ranges, _NETWORK_GAP if self._store.readers > 1 else _DISK_GAP)
-        progress(0, len(reads))
+        if reads:
+            progress(0, len(reads))
         with closing(self._fetch_all(reads)) as results:
             for done, (read, data) in enumerate(zip(reads, results, strict=True), 1):
                 view = memoryview(data)

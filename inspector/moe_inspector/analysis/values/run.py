@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moe_inspector.analysis.values.scan import Scan, scan
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checkpoint.resolving import is_linear
 from moe_inspector.checks.rule import rules_in
 from moe_inspector.checks.wording import listing, where
 from moe_inspector.model.findings import Finding
@@ -23,6 +24,10 @@ def _gaps(scanned: Scan) -> Iterator[str]:
         yield f"values in {listing(f'{file} ({why})' for file, why in sorted(scanned.skipped.items()))}"
     if scanned.undecoded:
         yield f"scales that are themselves quantized, or of an unknown type: {where(scanned.undecoded)}"
+    if unknown := [group for group in scanned.checkpoint.groups if is_linear(group) and group.stored is None]:
+        yield f"weight scales whose format or header is unknown: {where(unknown)}"
+    if scanned.sampled:
+        yield f"all but the first codes of {scanned.sampled:,} matrices that are reported as zero"
     routed = (group for group in scanned.checkpoint.groups if group.role == "routed")
     if plain := [group for group in routed if group.stored and group.stored.block is None]:
         yield f"all-zero experts: there are no scales to tell by in {where(plain)}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from moe_inspector.analysis.values.ranges import Range, Reader
 from moe_inspector.analysis.values.scales import E8M0, FORMATS, Format, Kind, Scales
-from moe_inspector.analysis.values.zeros import is_suspect, weights_are_zero
+from moe_inspector.analysis.values.zeros import find_blank, is_suspect
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.errors import NoWeights
 from moe_inspector.model.module import Group
@@ -24,7 +24,9 @@ class Scan:
     scales: list[Scales]
     """Those that were read in full."""
     blank: set[tuple[str, int | None]]
-    """The owners of scales whose codes are confirmed to be all zero."""
+    """The owners of scales whose codes are all zero."""
+    sampled: int
+    """How many of those had only their first codes read."""
     skipped: dict[str, str]
     """Why each unread shard was not read."""
     undecoded: list[Group]
@@ -52,13 +54,8 @@ def scan(checkpoint: Checkpoint, progress: Progress) -> Scan:
     for tag, data in reader.stream(ranges, progress):
         found[tag].add(data)
     whole = [s for s, span in zip(found, ranges, strict=True) if s.count * s.format.width == span.end - span.start]
-    suspects = list(filter(is_suspect, whole))
-    blank = set()
-    for done, suspect in enumerate(suspects, 1):
-        if weights_are_zero(reader, suspect):
-            blank.add(suspect.owner)
-        progress(done, len(suspects))
-    return Scan(checkpoint, whole, blank, reader.skipped, undecoded)
+    blank, sampled = find_blank(reader, list(filter(is_suspect, whole)), progress)
+    return Scan(checkpoint, whole, {scales.owner for scales in blank}, sampled, reader.skipped, undecoded)
 
 
 def _scale_parts(group: Group) -> Iterator[tuple[Part, Kind]]:

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from moe_inspector.analysis.values.ranges import Reader
+from moe_inspector.analysis.values.ranges import Range, Reader
 from moe_inspector.analysis.values.scales import Scales
+from moe_inspector.model.progress import Progress
 
-# Exporters clamp the scale of a block of zeros to an epsilon. auto-round's, 1e-5, is the largest for whole matrices.
+# Exporters clamp the scale of a block of zeros to an epsilon, which may be as large as 1e-5.
 _EPSILON = 1.1e-5
 _PROBE_BYTES = 4096
+CONFIRM_BYTES = 1 << 30
+"""A download that was allocated and never filled is all zeros, and must not be read to its end."""
 _WITHOUT_SIGNS = {"fp4_e2m1": 0x77, "fp8_e4m3": 0x7F, "fp8_e5m2": 0x7F}
 _MIDPOINTS = {2: 0xAA, 4: 0x88, 8: 0x80}
 
@@ -19,21 +22,32 @@ def is_suspect(scales: Scales) -> bool:
     return scales.count > 2 or scales.largest <= _EPSILON or scales.largest == 1
 
 
-def weights_are_zero(reader: Reader, scales: Scales) -> bool:
+def find_blank(reader: Reader, suspects: list[Scales], progress: Progress) -> tuple[list[Scales], int]:
+    """The suspects whose codes are zero, and how many of those were judged by their first bytes alone."""
+    spans = [span for tag, suspect in enumerate(suspects) if (span := _codes(reader, suspect, tag))]
+    # A healthy matrix gives itself away in its first bytes.
+    probes = [span._replace(end=min(span.end, span.start + _PROBE_BYTES)) for span in spans]
+    cleared = {tag for tag, data in reader.stream(probes, progress) if not _hold_zeros(data, suspects[tag])}
+    rests, budget, sampled = [], CONFIRM_BYTES, 0
+    for span, probe in zip(spans, probes, strict=True):
+        if span.tag in cleared:
+            continue
+        if span.end - probe.end <= budget:
+            budget -= span.end - probe.end
+            rests.append(span._replace(start=probe.end))
+        else:
+            sampled += 1
+    cleared |= {tag for tag, data in reader.stream(rests, progress) if not _hold_zeros(data, suspects[tag])}
+    return [suspects[s.tag] for s in spans if s.tag not in cleared and s.file not in reader.skipped], sampled
+
+
+def _codes(reader: Reader, scales: Scales, tag: int) -> Range | None:
     group = scales.group
     codes = group.part(group.storage.codes) if group.storage else None
-    if codes is None:
-        return False
+    if codes is None or not codes.nbytes:
+        return None
     pieces = group.experts if group.experts and scales.expert is not None else 1
-    span = reader.locate(group.name_of(scales.expert) + codes.suffix, (scales.expert or 0) % pieces, pieces)
-    if span is None:
-        return False
-    # A healthy matrix gives itself away in its first bytes.
-    middle = min(span.end, span.start + _PROBE_BYTES)
-    for run in (span._replace(end=middle), span._replace(start=middle)):
-        if not all(_hold_zeros(data, scales) for _, data in reader.stream([run])):
-            return False
-    return span.file not in reader.skipped
+    return reader.locate(group.name_of(scales.expert) + codes.suffix, (scales.expert or 0) % pieces, pieces, tag)
 
 
 def _hold_zeros(data: memoryview, scales: Scales) -> bool:

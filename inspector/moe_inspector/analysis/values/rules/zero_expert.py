@@ -4,7 +4,8 @@ The tokens routed to it get nothing back, and one projection of zeros is enough 
 such experts on purpose, and a broken conversion or download by accident, so this is a warning.
 
 A matrix is suspect when all its scales are the same, or when its only scale is 1 or next to nothing. Its codes are
-then read to confirm it. Unquantized experts have no scales, and are not checked.
+then read to confirm it: up to 1 GiB in all, and after that each suspect's first 4 KiB.
+Unquantized experts have no scales, and are not checked.
 """
 
 from collections.abc import Iterator
