@@ -162,3 +162,13 @@ def test_a_regex_that_is_only_a_little_slow_each_time_runs_out(monkeypatch):
 def test_an_oversized_glob_is_refused():
     with pytest.raises(BadPattern, match="too large"):
         Names(["[" * 100_000], glob).find("a")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("\n", "is empty"), ("```json\n{}\n```", "code fence"), (r'{"a": "\ud800"}', "not a character")],
+)
+def test_text_that_is_not_quite_json_is_told_why(tmp_path, text, message):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(mi.Error, match=message):
+        mi.open(tmp_path)

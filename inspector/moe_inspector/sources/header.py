@@ -95,8 +95,9 @@ def _parse_entry(line: msgspec.Raw) -> Entry:
 
 
 @lru_cache(maxsize=1024)
-def _bits(dtype: str, shape: tuple[int, ...]) -> int | None:
-    return math.prod(shape) * DTYPE_BITS[dtype] if dtype in DTYPE_BITS else None
+def _shared(dtype: str, shape: tuple[int, ...]) -> tuple[str, tuple[int, ...], int | None]:
+    """One copy of each dtype and shape, for thousands of entries to point at, and the size in bits."""
+    return dtype, shape, math.prod(shape) * DTYPE_BITS[dtype] if dtype in DTYPE_BITS else None
 
 
 def _is_in_order(entries: dict[str, Entry], data_size: int) -> bool:
@@ -106,7 +107,8 @@ def _is_in_order(entries: dict[str, Entry], data_size: int) -> bool:
         if entry.data_offsets is None or entry.shape is None:
             return False
         start, stop = entry.data_offsets
-        if start != end or _bits(entry.dtype, entry.shape) != 8 * (stop - start):
+        entry.dtype, entry.shape, bits = _shared(entry.dtype, entry.shape)
+        if start != end or bits != 8 * (stop - start):
             return False
         end = stop
     return end == data_size
@@ -122,7 +124,7 @@ def _faults(entries: dict[str, Entry], data_size: int) -> Iterator[tuple[str, li
             problem = "has an entry without a valid dtype, shape and offsets"
         else:
             spans.append((span, name))
-            bits = _bits(entry.dtype, entry.shape)
+            entry.dtype, entry.shape, bits = _shared(entry.dtype, entry.shape)
             if bits == 8 * (span[1] - span[0]):
                 continue
             problem = f"has a dtype that safetensors does not know, {entry.dtype}"

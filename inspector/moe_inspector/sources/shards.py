@@ -27,22 +27,20 @@ def add_all_shards(contents: Contents, store: Store, names: list[str], index: st
     if indexes and indexes[0].startswith("consolidated") and "model.safetensors" in names:
         indexes = []
     index = index or next(iter(indexes), None)
-    homes = _read_index(contents, store, index) if index else None
-    if index is None or homes is None:
+    listed = _read_index(contents, store, index) if index else None
+    if index is None or listed is None:
         files = _unindexed_files(names)
         add_shards(contents, store, files)
         contents.partial = len(contents.shards) < len(files)
         return
-    listed: dict[str, list[str]] = defaultdict(list)
-    for tensor, file in homes.items():
-        listed[file].append(tensor)
     for file in filter(_leaves_folder, listed):
         problem = f"names a file outside the folder, {file}, which was not read"
         contents.damage.append(Damage("index", index, problem, tuple(listed[file])))
     add_shards(contents, store, sorted(file for file in listed if not _leaves_folder(file)), listed)
-    contents.damage += _index_faults(index, homes, listed, contents.shards)
+    contents.damage += _index_faults(index, listed, contents.shards)
     if contents.damage:
-        contents.tensors |= dict.fromkeys(sorted(homes.keys() - contents.tensors.keys()), Entry())
+        lost = (name for held in listed.values() for name in held if name not in contents.tensors)
+        contents.tensors |= dict.fromkeys(sorted(lost), Entry())
 
 
 def add_shards(contents: Contents, store: Store, files: list[str], listed: dict[str, list[str]] | None = None) -> None:
@@ -74,14 +72,18 @@ def is_one_of_many(file: str) -> bool:
     return numbered is not None and int(numbered[3]) > 1
 
 
-def _read_index(contents: Contents, store: Store, index: str) -> dict[str, str] | None:
+def _read_index(contents: Contents, store: Store, index: str) -> dict[str, list[str]] | None:
+    """The tensors that the index puts in each file."""
     try:
         size = store.peek(index, 0, 1).file_size
         if size > MAX_INDEX_BYTES:
             raise ValueError(f"it is {size // 10**6} MB")
         raw = store.peek(index, 0, size).data
-        if homes := msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_Index).weight_map:
-            return homes
+        listed: dict[str, list[str]] = defaultdict(list)
+        for tensor, file in msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_Index).weight_map.items():
+            listed[file].append(tensor)
+        if listed:
+            return listed
         raise ValueError("its weight_map is empty")
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
@@ -107,15 +109,16 @@ def _unindexed_files(names: list[str]) -> list[str]:
     return sorted(set(files))
 
 
-def _index_faults(
-    index: str, homes: dict[str, str], listed: dict[str, list[str]], shards: list[Shard]
-) -> Iterator[Damage]:
+def _index_faults(index: str, listed: dict[str, list[str]], shards: list[Shard]) -> Iterator[Damage]:
+    anywhere: set[str] = set()
     for shard in shards:
         names = listed[shard.file]
+        if len(names) == len(shard.entries) and all(map(shard.entries.__contains__, names)):
+            continue
+        anywhere = anywhere or anywhere.union(*listed.values())
         absent = [name for name in names if name not in shard.entries]
         if absent:
             yield Damage("index", index, f"lists tensors that {shard.file} does not hold", tuple(absent))
-        has_more = len(names) - len(absent) < len(shard.entries)
         # One that is stored twice, or listed in the wrong shard, has been reported as that.
-        if has_more and (unlisted := [name for name in shard.entries if name not in homes]):
+        if unlisted := [name for name in shard.entries if name not in anywhere]:
             yield Damage("unlisted", index, f"omits tensors that {shard.file} holds", tuple(sorted(unlisted)))
