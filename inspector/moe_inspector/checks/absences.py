@@ -107,5 +107,7 @@ def _absent_ends(checkpoint: Checkpoint, groups: list[Group]) -> Iterator[Group]
     is_generator = any(word in (checkpoint.architecture.name or "") for word in ("CausalLM", "Generation"))
     if is_generator and "embedding" not in roles:
         yield Group(name="embed_tokens", stack="main", layer=None, role="embedding")
-    if is_generator and "head" not in roles and checkpoint.settings.get("tie_word_embeddings") is False:
+    # A multimodal wrapper may tie the head that its text config leaves untied.
+    is_tied = checkpoint.config.get("tie_word_embeddings") or checkpoint.settings.get("tie_word_embeddings")
+    if is_generator and "head" not in roles and is_tied is False:
         yield Group(name="lm_head", stack="main", layer=None, role="head")

@@ -33,10 +33,10 @@ class Scope:
 
     def pairs(self, firsts: Collection[str], seconds: Collection[str]) -> Iterator[tuple[Group, Group]]:
         """Two projections of one MLP or attention block, cut down to the experts that they have in common."""
-        blocks: dict[str, list[Group]] = defaultdict(list)
+        blocks: dict[tuple[str, str], list[Group]] = defaultdict(list)
         for group in self.groups:
             if group.in_language_model and (group.projection in firsts or group.projection in seconds):
-                blocks[group.name_of("*").rpartition(".")[0]].append(group)
+                blocks[group.name_of("*").rpartition(".")[0], group.role].append(group)
         for first, second in (pair for groups in blocks.values() for pair in permutations(groups, 2)):
             if first.projection in firsts and second.projection in seconds:
                 if first.ids == second.ids:

@@ -104,7 +104,8 @@ def _role(parts: list[str], is_stacked: bool) -> tuple[str, str | None]:
         return "router_table", None
     if "experts" in within and within & {"self_attn", "self_attention"}:
         return "attention", last
-    if any(map(_NAMED_EXPERT.fullmatch, within)):
+    # A router may be a small MLP itself.
+    if any(map(_NAMED_EXPERT.fullmatch, within)) or (projection and within & {"gate", "router"}):
         return "other", None
     if last == "shared_expert_gate":
         return "shared_gate", None
