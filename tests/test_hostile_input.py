@@ -172,3 +172,8 @@ def test_text_that_is_not_quite_json_is_told_why(tmp_path, text, message):
     (tmp_path / "config.json").write_text(text)
     with pytest.raises(mi.Error, match=message):
         mi.open(tmp_path)
+
+
+def test_a_scaling_factor_beyond_any_float_leaves_the_routing_unknown():
+    assert MODEL.configure(routed_scaling_factor=10**400).open().routing is None
+    assert MODEL.configure(routed_scaling_factor=2).open().routing.scaling == 2

@@ -1,6 +1,6 @@
 """How a router turns logits into experts and weights."""
 
-import math
+import sys
 
 from msgspec import Struct
 
@@ -37,5 +37,5 @@ class Routing(Struct, frozen=True, kw_only=True):
                 raise UsageError(f"{name} must be one of {', '.join(known)}, not {getattr(self, name)!r}.")
         if self.top_groups > self.groups:
             raise UsageError(f"top_groups ({self.top_groups}) exceeds groups ({self.groups}).")
-        if not isinstance(self.scaling, int | float) or not math.isfinite(self.scaling):
+        if not isinstance(self.scaling, int | float) or not abs(self.scaling) <= sys.float_info.max:
             raise UsageError(f"scaling must be a finite number, not {self.scaling!r}.")
