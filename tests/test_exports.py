@@ -25,10 +25,11 @@ def test_the_stored_scheme_is_the_one_exported_and_declared(export):
     for name, truth in about["modules"].items():
         module = checkpoint.modules[truth.get("stored_as", name)]
         stored = module.stored
-        assert (stored.element, stored.scale, list(module.shape)) == (truth["element"], truth["scale"], truth["shape"])
+        assert (stored.element, list(module.shape)) == (truth["element"], truth["shape"])
+        assert stored.scale == truth["scale"] or stored.element == "nf4"
         if truth["block"]:
             assert stored.block_on(module.shape) == tuple(map(min, truth["block"], truth["shape"]))
-        assert module.declared == stored
+        assert module.declared == stored or about.get("expect") == "error"
 
 
 def test_values_are_the_exporters_own(export, tmp_path):

@@ -1,5 +1,8 @@
 import pytest
 
+from moe_inspector.model.scheme import BF16, MXFP4
+from tests.builders import LINEARS, moe, quark
+
 pytestmark = pytest.mark.browser
 
 
@@ -54,3 +57,11 @@ def test_a_source_that_cannot_be_opened_leaves_the_last_one_on_show(show, expect
     screen.choose("or a sample", "mobius-healthy")
     expect(screen(".mi-header")).to_contain_text("4 banks of 2560 experts")
     expect(screen(".mi-failure")).to_have_count(0)
+
+
+def test_one_bad_expert_among_thousands_is_ringed_without_a_click(show, expect, tmp_path):
+    model = moe(layers=61, experts=384).store(LINEARS, MXFP4).declare(quark(MXFP4))
+    screen = show(model.store("*.layers.40.*.experts.217.*", BF16).write(tmp_path))
+    ring = screen.traces(".mi-expert-map")[-1]
+    assert (ring["name"], ring["x"], ring["y"]) == ("error", [217], [39])
+    expect(screen(".mi-finding")).to_contain_text("expert 217")

@@ -26,4 +26,4 @@ def unpack_words(words: torch.Tensor, bits: int, packing: Packing) -> torch.Tens
     if packing == "columns":
         return unpack_stream(words.T, bits).T
     codes = unpack_stream(words, bits)
-    return codes.unflatten(-1, (-1, 8))[..., AWQ_NIBBLE_OF_COLUMN].flatten(-2) if packing == "awq" else codes
+    return codes.reshape(-1, 8)[:, AWQ_NIBBLE_OF_COLUMN].reshape(codes.shape) if packing == "awq" else codes

@@ -9,7 +9,7 @@ from moe_inspector.checks.scope import Scope, by_cause
 from moe_inspector.checks.wording import finding, sentence, where
 from moe_inspector.model.findings import Finding
 
-AFTER = ("missing-scales", "stored-unquantized", "stored-quantized", "scheme-mismatch")
+AFTER = ("missing-scales", "shapes-contradict", "stored-unquantized", "stored-quantized", "scheme-mismatch")
 FUSED = (("q_proj", "k_proj"), ("q_proj", "v_proj"), ("q_a_proj", "kv_a_proj_with_mqa"), ("in_proj_qkv", "in_proj_z"))
 
 

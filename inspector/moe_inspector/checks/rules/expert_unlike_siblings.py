@@ -6,6 +6,7 @@ this when they leave alone the experts that no calibration token reached.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from moe_inspector.checks.scope import Scope, by_cause
 from moe_inspector.checks.wording import finding, sentence, where
@@ -27,7 +28,7 @@ def check(scope: Scope) -> Iterator[Finding]:
         theirs = usual[group.name_of("*")]
         return (group.scheme, theirs) if group.scheme and group.scheme.kind != theirs.kind else None
 
-    for (ours, theirs), groups in by_cause((group for groups in siblings.values() for group in groups), difference):
+    for (ours, theirs), groups in by_cause(chain(*siblings.values()), difference):
         yield finding(
             "error",
             groups,

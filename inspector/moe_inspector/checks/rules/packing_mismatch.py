@@ -30,8 +30,8 @@ def check(scope: Scope) -> Iterator[Finding]:
             "error",
             groups,
             sentence(
-                f"{where(groups, scope.checkpoint.architecture.experts)}: quant_method is {declaration.method}, but the "
-                f"tensors are packed as {packing} packs them: {listing(map(str, groups[0].tensors))}."
+                f"{where(groups, scope.checkpoint.architecture.experts)}: quant_method is {declaration.method}, "
+                f"but the tensors are packed as {packing} packs them: {listing(map(str, groups[0].tensors))}."
             ),
             fix="Use the quantization config that was written with these tensors.",
         )

@@ -37,7 +37,7 @@ def layer_figure(grid: LayerMap, selected: Collection[tuple[str, Layer]] = ()) -
             marker = {
                 "symbol": _SYMBOLS[level],
                 "size": 6 if level == "info" else 9,
-                "color": "#fff" if level == "error" else "#111",
+                "color": SEVERITY_COLOURS[level] if level == "error" else "#111",
                 "line": outline,
             }
             traces.append(_points(marked, name=level, mode="markers", marker=marker))
