@@ -36,7 +36,7 @@ def check(checkpoint: Checkpoint | Source, *, values: bool = False, progress: Pr
         in_values, unread = check_values(checkpoint, progress)
         findings += in_values
     return Report(
-        source=checkpoint.source,
+        checkpoint=checkpoint,
         findings=worst_first(map(excuse_draft, findings)),
         not_checked=[*gaps(checkpoint), *unread],
     )

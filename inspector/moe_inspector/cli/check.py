@@ -12,6 +12,7 @@ from moe_inspector.cli.progress import progress_bar
 class Format(StrEnum):
     text = "text"
     json = "json"
+    html = "html"
 
 
 def check(
@@ -27,6 +28,8 @@ def check(
         report = api.check(checkpoint, values=values, progress=progress)
     if format is Format.json:
         emit(report.to_json() + "\n", output)
+    elif format is Format.html:
+        emit(report.to_html() + "\n", output)
     else:
         from moe_inspector.render.text import report_text
 

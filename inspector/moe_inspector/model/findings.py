@@ -1,11 +1,15 @@
 """What a check returns."""
 
 import json
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from moe_inspector.model.module import Group
+
+if TYPE_CHECKING:
+    from moe_inspector.checkpoint.checkpoint import Checkpoint
 
 Severity = Literal["error", "warning", "info"]
 Outcome = Literal["crash", "silent", "fallback"]
@@ -36,12 +40,17 @@ class Finding(Struct, frozen=True, kw_only=True):
         return f"<Finding {self.severity} {self.rule}: {self.message!r}>"
 
 
-class Report(Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class Report:
     """Every finding, the worst first, and what could not be checked."""
 
-    source: str
+    checkpoint: "Checkpoint" = field(repr=False, compare=False)
     findings: list[Finding]
     not_checked: list[str]
+
+    @property
+    def source(self) -> str:
+        return self.checkpoint.source
 
     @property
     def ok(self) -> bool:
@@ -66,3 +75,9 @@ class Report(Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
+
+    def to_html(self) -> str:
+        """One page, with the map, that opens offline."""
+        from moe_inspector.render.page import report_page
+
+        return report_page(self)

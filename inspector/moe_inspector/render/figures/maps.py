@@ -12,7 +12,11 @@ from moe_inspector.render.figures.base import axis, figure, label
 from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap
 from moe_inspector.render.palette import SEVERITY_COLOURS, colour_of, name_of
 
-_SYMBOLS = {"error": "x", "warning": "triangle-up", "info": "circle"}
+_MARKERS = {
+    "error": {"symbol": "x", "size": 12, "color": SEVERITY_COLOURS["error"], "line": {"color": "#fff", "width": 1}},
+    "warning": {"symbol": "triangle-up", "size": 9, "color": "#111", "line": {"color": "#fff", "width": 0.4}},
+    "info": {"symbol": "circle", "size": 5, "color": "#111"},
+}
 _EMPTY = "rgba(128,128,128,0.12)"
 _SELECTED = "#e5339b"
 _LONGEST_RINGED_RUN = 3
@@ -29,18 +33,7 @@ def layer_figure(grid: LayerMap, selected: Collection[tuple[str, Layer]] = ()) -
     cells = [(x, y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell]
     for level in SEVERITIES:
         if marked := [(x, y) for x, y, cell in cells if cell.severity == level]:
-            outline = (
-                {"color": SEVERITY_COLOURS["error"], "width": 1}
-                if level == "error"
-                else {"color": "#fff", "width": 0.4}
-            )
-            marker = {
-                "symbol": _SYMBOLS[level],
-                "size": 6 if level == "info" else 9,
-                "color": SEVERITY_COLOURS[level] if level == "error" else "#111",
-                "line": outline,
-            }
-            traces.append(_points(marked, name=level, mode="markers", marker=marker))
+            traces.append(_points(marked, name=level, mode="markers", marker=_MARKERS[level]))
     if banked := [(x, y, cell.bank) for x, y, cell in cells if cell.bank is not None and not cell.severity]:
         font = {"size": 9, "color": "#111"}
         traces.append(_points([b[:2] for b in banked], mode="text", text=[b[2] for b in banked], textfont=font))

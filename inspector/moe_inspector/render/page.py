@@ -1,0 +1,23 @@
+"""A report as HTML that needs no widget, no script and no network."""
+
+from importlib.metadata import version
+
+from markupsafe import Markup
+
+from moe_inspector.model.findings import Report
+from moe_inspector.render.html import fragment, stylesheet
+from moe_inspector.render.maps import ROLES, layer_map
+
+
+def report_page(report: Report) -> str:
+    return _render("page", report, stylesheet=Markup(stylesheet()), version=version("moe-inspector"))
+
+
+def report_snippet(report: Report) -> str:
+    """For a notebook's output."""
+    return f"<style>{stylesheet()}</style>{_render('report', report)}"
+
+
+def _render(template: str, report: Report, **values: object) -> str:
+    grid = layer_map(report.checkpoint, report)
+    return fragment(template, report=report, checkpoint=report.checkpoint, grid=grid, roles=ROLES, **values)
