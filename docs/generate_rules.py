@@ -7,6 +7,7 @@ from moe_inspector.checks.rule import rules_in
 PAGE = Path(__file__).with_name("rules.md")
 PACKAGES = [
     ("Config and headers", "Every `check` runs these.", "moe_inspector.checks.rules"),
+    ("Engines", "A target adds these, and regrades the findings above.", "moe_inspector.engines.rules"),
     (
         "Values",
         "`check --values`, `mi.check(checkpoint, values=True)` and the Map panel's **Check values** button add these. "

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from moe_inspector.api import check, open
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.engines.target import Target
 from moe_inspector.model.errors import Error, NoWeights
 from moe_inspector.model.findings import Finding, Report
 from moe_inspector.model.module import Module
@@ -34,6 +35,7 @@ __all__ = [
     "Report",
     "Routing",
     "Scheme",
+    "Target",
     "check",
     "open",
     "read",

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from moe_inspector.model.findings import Finding, Outcome, Severity
 from moe_inspector.model.module import Group
 from moe_inspector.model.patterns import fold, numbered
@@ -30,16 +32,17 @@ def finding(
     fix: str,
     outcome: Outcome | None = None,
 ) -> Finding:
+    return about(Finding(rule="", severity=severity, outcome=outcome, message=message, fix=fix), groups)
+
+
+def about(made: Finding, groups: Sequence[Group]) -> Finding:
+    """The finding, pointing at these modules."""
     stack = "main" if any(group.stack == "main" for group in groups) or not groups else groups[0].stack
-    return Finding(
-        rule="",
-        severity=severity,
-        outcome=outcome,
+    return replace(
+        made,
         stack=stack,
         layers=sorted({g.layer for g in groups if g.layer is not None and g.stack == stack}),
         modules=fold(dict.fromkeys(group.pattern for group in groups)),
-        message=message,
-        fix=fix,
         groups=tuple(groups),
     )
 

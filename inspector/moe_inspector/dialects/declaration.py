@@ -55,7 +55,7 @@ class Reading(NamedTuple):
     skipped: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Declaration:
     method: str | None = None
     """The quant_method. None when the config declares no quantization."""

@@ -10,6 +10,7 @@ from moe_inspector.model.module import Group
 
 if TYPE_CHECKING:
     from moe_inspector.checkpoint.checkpoint import Checkpoint
+    from moe_inspector.engines.target import Target
 
 Severity = Literal["error", "warning", "info"]
 Outcome = Literal["crash", "silent", "fallback"]
@@ -30,6 +31,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Name patterns, such as "model.layers.{3..4}.mlp.shared_experts.down_proj"."""
     message: str
     fix: str
+    expect: str | None = None
+    """What the engine will say."""
+    citation: str | None = None
+    """The engine's file and function, as "path::function"."""
+    command: str | None = None
+    """The launch command with the fix applied."""
     groups: tuple[Group, ...] = ()
     """The modules behind those patterns, which the map marks. Those that are missing have no tensors."""
 
@@ -45,8 +52,11 @@ class Report:
     """Every finding, the worst first, and what could not be checked."""
 
     checkpoint: "Checkpoint" = field(repr=False, compare=False)
+    target: "Target | None" = None
     findings: list[Finding]
     not_checked: list[str]
+    settled: bool = True
+    """False when something that decides whether the target loads could not be checked."""
 
     @property
     def source(self) -> str:
@@ -58,17 +68,30 @@ class Report:
         return not any(finding.severity == "error" for finding in self.findings)
 
     @property
+    def outcome(self) -> str | None:
+        """What the target will do: "loads", "crashes", "silently wrong" or "not checked". None without a target."""
+        outcomes = {finding.outcome for finding in self.findings if finding.severity == "error"}
+        if self.target is None:
+            return None
+        if outcomes:
+            return "crashes" if "crash" in outcomes else "silently wrong"
+        return "loads" if self.settled else "not checked"
+
+    @property
     def verdict(self) -> str:
         """One line: "2 errors, 1 warning", or "No fault found"."""
         counts = {level: sum(f.severity == level for f in self.findings) for level in ("error", "warning")}
         words = [f"{n} {level}{'s' * (n > 1)}" for level, n in counts.items() if n]
+        if self.target is not None:
+            return f"{self.target}: {self.outcome}" + f" ({', '.join(words)})" * bool(words)
         return ", ".join(words) or "No fault found"
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": REPORT_FORMAT,
             "source": self.source,
-            "target": None,
+            "target": self.target.to_dict() if self.target else None,
+            "outcome": self.outcome,
             "findings": [finding.to_dict() for finding in self.findings],
             "not_checked": self.not_checked,
         }

@@ -35,7 +35,12 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
     shown = finding.modules[:4]
     for pattern in shown + [f"and {len(finding.modules) - len(shown)} more"] * (shown != finding.modules):
         yield _indented(Text(printable(pattern), style="dim"), 4)
-    yield _indented(Text.assemble(("fix: ", "bold"), printable(finding.fix)))
+    if finding.expect:
+        yield _indented(Text.assemble(("expect: ", "bold"), printable(finding.expect)))
+    if finding.fix != "None is needed.":
+        yield _indented(Text.assemble(("fix: ", "bold"), printable(finding.fix)))
+    if finding.citation:
+        yield _indented(Text(f"source: {finding.citation}", style="dim"))
 
 
 def _indented(text: Text, by: int = 2) -> Padding:

@@ -1,0 +1,1 @@
+"""What an engine would do with a checkpoint: flags -> method -> fusion -> slots, and the rules that judge them."""

@@ -1,0 +1,20 @@
+"""Both engines can change the model's config from the command line. The rules then see the changed one."""
+
+from dataclasses import replace
+
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.engines.target import Options, Target
+from moe_inspector.sources.configs import CONFIG
+
+
+def as_launched(checkpoint: Checkpoint, target: Target) -> Checkpoint:
+    options = Options(target)
+    overrides = options.json(options.engine.overrides_flag)
+    if not overrides:
+        return checkpoint
+    config = checkpoint.config | overrides
+    if isinstance(inner := checkpoint.config.get("text_config"), dict) and isinstance(
+        overrides.get("text_config"), dict
+    ):
+        config["text_config"] = inner | overrides["text_config"]
+    return Checkpoint(replace(checkpoint.contents, configs=checkpoint.contents.configs | {CONFIG: config}))

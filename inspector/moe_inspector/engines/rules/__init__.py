@@ -1,0 +1,1 @@
+"""One rule a file. They judge a load plan, and know no engine and no architecture by name."""

@@ -1,0 +1,24 @@
+"""No kernel of the engine computes this scheme on this GPU, or the one that it picks assumes another scheme.
+
+The weights may load, and the failure comes after that or at the first forward pass.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+FRAGMENTS = (
+    "fp8e4nv not supported",
+    "Unsupported FusedMoe scheme",
+    "No quark compatible scheme was found",
+    "MoE backend supports",
+    "does not support the deployment configuration",
+    "Current platform does not support NVFP4",
+    "Only group size 128 supported for W4A8 MoE",
+    "name 'e8m0_shuffle' is not defined",
+)
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    return scope.remarks("no-kernel")

@@ -1,0 +1,33 @@
+"""Whether the engine stores the shared expert as one more routed expert, and why.
+
+Beside the engine's decision stands ours, from comparing the schemes in every MoE layer. An engine's gate looks at
+less, so it can let an unlike layer through.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from moe_inspector.checks.wording import finding, layers_of
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    launch = scope.launch
+    fusion, shared = launch.fusions["main"], list(launch.groups("shared"))
+    routed = {group.layer: group.scheme for group in launch.groups("routed")}
+    if fusion.slots is None or not shared:
+        return
+    compared = [(g, g.scheme, theirs) for g in shared if g.scheme and (theirs := routed.get(g.layer))]
+    unlike = [group for group, ours, theirs in compared if ours.kind != theirs.kind]
+    message = (
+        f"{launch.engine.title} {'fuses' if fusion.slots else 'does not fuse'} the shared expert: {fusion.reason}."
+    )
+    if unlike:
+        message += f" It should not be fused: it is unlike the routed experts in {layers_of(unlike)}."
+        message += f" The engine {fusion.looks_at}." if fusion.slots and fusion.looks_at else ""
+    elif compared:
+        message += f" Its scheme is that of the routed experts in all {len(routed)} MoE layers."
+    fix = "See the errors." if unlike and fusion.slots else "None is needed."
+    yield replace(finding("info", [], message, fix=fix), citation=fusion.citation or None)

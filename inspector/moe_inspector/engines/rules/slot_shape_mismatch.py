@@ -1,0 +1,16 @@
+"""A tensor has another size than the slot that the engine allocates for it.
+
+The config and the tensors agree, but the engine reads the config in its own way: one engine takes globs where
+another takes only full names, and one entry may decide for all of a layer's experts.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+FRAGMENTS = ("must match the size of tensor b",)
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    return scope.misfits_of("shape", fix="List these modules in the config by their full names.")

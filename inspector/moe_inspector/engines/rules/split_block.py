@@ -1,0 +1,53 @@
+"""Tensor parallelism cuts through a quantization block or group.
+
+A rank's share of an MLP's width has to be a whole number of blocks, or its weights and scales stop lining up.
+Expert parallelism keeps routed experts whole, but not the dense MLP or an unfused shared expert.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from moe_inspector.checks.wording import finding, sentence
+from moe_inspector.engines.fitting import split_size
+from moe_inspector.engines.launch import Need
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
+
+FRAGMENTS = (
+    "The output_size of gate's and up's weight",
+    "The input_size of down's weight",
+    "Weight output_partition_size = ",
+    "Weight input_size_per_partition = ",
+    "For quantized MoE models, please make sure",
+    "The intermediate size required padding",
+    "WNA16 MoE with static group scales",
+    "The input size is not aligned with the quantized weight shape",
+    "not a whole number of quant groups",
+    "size is not multiple of 16",
+)
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    cuts: dict[tuple[str, str, int, int, Need], list[Group]] = defaultdict(list)
+    for slot in scope.launch.slots:
+        group = slot.group
+        is_judged = group.role != "router" and (group.role != "attention" or group.projection == "o_proj")
+        if is_judged and group.is_matrix and not slot.fused and (size := split_size(group)) % slot.ways == 0:
+            unmet = (need for need in slot.buffer.needs if size // slot.ways % need.multiple)
+            if need := next(unmet, None):
+                cuts[group.stack, group.role, size, slot.ways, need].append(group)
+    for (_, _, size, ways, need), groups in cuts.items():
+        made = finding(
+            "error",
+            groups,
+            sentence(
+                f"{scope.where(groups)}: each rank gets {size} / {ways} = {size // ways} of the width, "
+                f"which is no multiple of {need.multiple}, {need.of_what}."
+            ),
+            fix=f"Quantize again with a block that divides {size // ways}.",
+            outcome=need.outcome,
+        )
+        yield replace(made, expect=need.expect.replace("{size}", str(size // ways)) or None, citation=need.citation)

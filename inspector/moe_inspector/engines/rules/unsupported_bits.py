@@ -1,0 +1,22 @@
+"""The engine has no kernel for integers of this width.
+
+Marlin and moe_wna16 take 4 or 8 bits, because their interleave fills a 32-bit word with 8 or 4 whole values. The
+checkpoint is sound, and has to be quantized again from its source to be served.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+FRAGMENTS = (
+    "num_bits must be 4 or 8",
+    "Unsupported quantization config: bits=",
+    "Unsupported num_bits =",
+    "only 4-bit weight quantization is supported",
+    "MoeWNA16Method only supports int4 and int8",
+)
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    return scope.remarks("unsupported-bits")

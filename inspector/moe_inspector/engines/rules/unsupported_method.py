@@ -1,0 +1,24 @@
+"""The engine does not run this quantization method, this variant of it, or not on this GPU.
+
+It stops while it reads the config, before any weight is loaded.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+FRAGMENTS = (
+    "Unknown quantization method",
+    "is not supported for the current GPU",
+    "is currently not supported in",
+    "(desc_act=True) is no longer supported",
+    "group/dynamic activation ordering",
+    "ModelOpt currently only supports",
+    "only supports dynamic activation scheme",
+    "The export key should be included",
+)
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    return scope.remarks("unsupported-method")

@@ -1,0 +1,25 @@
+"""One rank's weights take more than 90% of the card's memory.
+
+This counts weights and scales, with the engine's padding and what it replicates. The KV cache and the activations
+need room as well.
+"""
+
+from collections.abc import Iterator
+
+from moe_inspector.checks.wording import finding
+from moe_inspector.engines.memory import bytes_per_rank
+from moe_inspector.engines.scope import LaunchScope
+from moe_inspector.model.findings import Finding
+
+USABLE = 0.9
+
+
+def check(scope: LaunchScope) -> Iterator[Finding]:
+    gpu, gibibytes = scope.launch.gpu, bytes_per_rank(scope.launch) / 2**30
+    if gibibytes > USABLE * gpu.gibibytes:
+        yield finding(
+            "warning",
+            [],
+            f"The weights take about {gibibytes:.0f} GiB on each rank, and {gpu.name} has {gpu.gibibytes} GiB.",
+            fix="Use more GPUs, by tensor or pipeline parallelism, or a larger card.",
+        )

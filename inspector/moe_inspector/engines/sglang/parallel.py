@@ -1,0 +1,45 @@
+"""How SGLang spreads a model over its ranks."""
+
+from moe_inspector.engines.launch import Launch, Ways
+from moe_inspector.engines.sglang.flags import all_to_all
+from moe_inspector.engines.sglang.models import record_of
+from moe_inspector.engines.splitting import require, require_enough_experts, require_kv_heads, require_widths
+
+_TOPOLOGY = "srt/runtime_context.py::_validate_parallel"
+_EXPERTS = "srt/layers/moe/fused_moe_triton/layer.py::FusedMoE.__init__"
+_ATTENTION = "srt/layers/linear.py::QKVParallelLinear.__init__"
+
+
+def split(launch: Launch) -> Ways:
+    options, tp, model = launch.options, launch.target.tp, record_of(launch.model)
+    dispatches = all_to_all(launch) not in ("none", "ascend_tp")
+    ep = tp if dispatches else launch.target.ep
+    attention_dp = options.count("dp-size") if options.has("enable-dp-attention") else options.count("attn-dp-size")
+    attention_groups, expert_groups = attention_dp * options.count("attn-cp-size"), ep * options.count("moe-dp-size")
+    for groups in {attention_groups, expert_groups}:
+        require(launch, "TP", tp, groups, expect="parallel topology is inconsistent", citation=_TOPOLOGY)
+    is_whole = model.replicates_shared and (dispatches or options.is_on("SGLANG_SHARED_EXPERT_TP1"))
+    ways = Ways(
+        attention=max(1, tp // attention_groups),
+        dense=options.count("moe-dense-tp-size", tp),
+        shared=1 if is_whole else tp,
+        routed=max(1, tp // expert_groups),
+        experts=ep,
+    )
+    experts = launch.sizes.experts + options.count("ep-num-redundant-experts", 0)
+    require(launch, "The number of experts", experts, ep, expect="AssertionError", citation=_EXPERTS)
+    require(
+        launch, "The number of heads", launch.sizes.heads, ways.attention, expect="AssertionError", citation=_ATTENTION
+    )
+    require_kv_heads(launch, ways.attention, _ATTENTION)
+    require_widths(launch, ways, ("routed", "dense"), _EXPERTS)
+    require_enough_experts(launch)
+    if model.tp_only and (ep > 1 or options.count("pp-size") > 1):
+        launch.refuse(
+            "flag-conflict",
+            f"SGLang runs {launch.sizes.name} with tensor parallelism only.",
+            fix="Drop expert and pipeline parallelism.",
+            expect=model.tp_only,
+            citation="srt/arg_groups/model_hook.py::handle_model_specific_adjustments",
+        )
+    return ways

@@ -1,0 +1,61 @@
+"""How SGLang reads each dialect's lists."""
+
+from moe_inspector.dialects.matching import Kind, exact_or_regex, glob, is_literal, substring
+from moe_inspector.engines.reading import Reader, globs_in_file_order, in_file_order
+
+_SOME_SHARDS = "Detected some but not all shards of"
+_DIFFERENT = "Found different quantization schemes for"
+
+
+def _whole_parts(entry: str) -> list[tuple[Kind, str]]:
+    return [("parts", entry), ("parts", entry.removeprefix("model."))]
+
+
+def _modelopt_style(entry: str) -> list[tuple[Kind, str]]:
+    """A glob for the whole name or for one part of it."""
+    if is_literal(entry):
+        return _whole_parts(entry)
+    return glob(entry) + ([] if "." in entry else [("glob", f"*.{entry}"), ("glob", f"*.{entry}.*")])
+
+
+def _ending_or_regex(entry: str) -> list[tuple[Kind, str]]:
+    return exact_or_regex(entry) if entry.startswith("re:") else [("ending", entry)]
+
+
+_FP8 = Reader(
+    citation="srt/layers/quantization/utils.py::is_layer_skipped",
+    skips=_whole_parts,
+    experts="any child",
+    linear_conflict=_SOME_SHARDS,
+)
+READERS = {
+    "fp8": _FP8,
+    "mxfp8": _FP8,
+    "quark": Reader(
+        citation="srt/layers/quantization/quark/utils.py::should_ignore_layer",
+        skips=exact_or_regex,
+        entries=globs_in_file_order,
+        experts="any child",
+        linear_conflict=_DIFFERENT,
+        expert_conflict="Found a different quantization configuration",
+    ),
+    "compressed-tensors": Reader(
+        citation="srt/layers/quantization/compressed_tensors/compressed_tensors.py::get_moe_scheme",
+        skips=_ending_or_regex,
+        entries=in_file_order,
+        experts="first expert",
+        linear_conflict=_DIFFERENT,
+        expert_conflict="All MoE projections need to have same",
+    ),
+    "modelopt": Reader(
+        citation="srt/layers/quantization/modelopt_quant.py::is_layer_excluded",
+        skips=_modelopt_style,
+        linear_conflict=_SOME_SHARDS,
+    ),
+    "awq": Reader(
+        citation="srt/layers/quantization/awq/awq.py::is_layer_skipped_awq", skips=substring, asks_fused_name=True
+    ),
+    "gptq": Reader(
+        citation="srt/layers/quantization/utils.py::get_dynamic_override", experts="default", asks_fused_name=True
+    ),
+}

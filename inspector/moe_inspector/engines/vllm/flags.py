@@ -1,0 +1,65 @@
+"""vLLM's flags and variables, and the changes to them that can cure a launch."""
+
+from collections.abc import Iterator
+
+from moe_inspector.engines.flags import Flags
+from moe_inspector.engines.launch import Change, Launch
+
+AITER, FUSION = "VLLM_ROCM_USE_AITER", "VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS"
+FLAGS = Flags(
+    valued=(
+        "model",
+        "tensor-parallel-size tp",
+        "data-parallel-size dp",
+        "pipeline-parallel-size pp",
+        "quantization q",
+        "moe-backend",
+        "hf-overrides",
+        "speculative-config sc",
+        "eplb-config",
+        "config",
+    ),
+    switches=("enable-expert-parallel ep", "no-enable-expert-parallel", "enable-eplb"),
+    harmless=(
+        *[
+            "host",
+            "port",
+            "api-key",
+            "served-model-name",
+            "trust-remote-code",
+            "gpu-memory-utilization",
+            "max-model-len",
+        ],
+        *["max-num-seqs", "max-num-batched-tokens", "tool-call-parser", "reasoning-parser", "chat-template"],
+        *["enable-auto-tool-choice", "enable-prefix-caching", "no-enable-prefix-caching", "enforce-eager"],
+    ),
+)
+VARIABLES = (AITER, "VLLM_ROCM_USE_AITER_MOE", FUSION, "VLLM_USE_DEEP_GEMM", "VLLM_MOE_USE_DEEP_GEMM")
+
+
+def uses_aiter(launch: Launch) -> bool:
+    options = launch.options
+    return (
+        launch.gpu.gfx in ("gfx942", "gfx950")
+        and options.is_on(AITER)
+        and options.is_on("VLLM_ROCM_USE_AITER_MOE", "1")
+    )
+
+
+def loads_draft(launch: Launch) -> bool:
+    if launch.options.has("config"):
+        launch.cannot_tell("the flags in the --config file")
+    speculation = launch.options.json("speculative-config")
+    is_own = speculation.get("model") in (None, launch.target.model)
+    return is_own and str(speculation.get("method", "")).endswith("mtp")
+
+
+def changes(launch: Launch) -> Iterator[Change]:
+    options = launch.options
+    for flag in ("quantization", "moe-backend"):
+        if options.has(flag):
+            yield Change(f"drop --{flag}", options.changed(drop=[flag]))
+    if options.is_on(FUSION):
+        yield Change(f"unset {FUSION}", options.changed(env={FUSION: None}))
+    if launch.loads_draft:
+        yield Change("drop --speculative-config", options.changed(drop=["speculative-config"]))
