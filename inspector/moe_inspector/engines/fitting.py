@@ -114,6 +114,8 @@ def _stray(launch: Launch, slot: Slot, kind: Literal["unfilled", "cast", "stray"
     model = launch.model
     if model is None:
         return Misfit(kind, "silent", f"{account}; it may also stop there", None, launch.engine.linear_loader)
+    if model.stray_gate_up and not slot.among_experts and slot.group.projection in ("gate", "up"):
+        return Misfit(kind, "crash", account, model.stray_gate_up, model.loader)
     reaction = model.stray_expert if slot.among_experts else model.stray_other
     expect = model.stray_text.replace("{name}", f"{slot.group.name}.{key}") if reaction != "silent" else None
     return Misfit(kind, "crash" if reaction == "crash" else "silent", account, expect or None, model.loader)

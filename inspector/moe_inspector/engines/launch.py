@@ -25,6 +25,10 @@ class Model:
     """What the loader does with a tensor that has no parameter."""
     stray_text: str = ""
     """Its message then, with {name} for the tensor."""
+    stray_gate_up: str | None = None
+    """Its error for such a tensor of a gate or up linear, if it stops at those alone."""
+    unmapped: tuple[str, ...] = ()
+    """The fused names whose parts it does not know, under the methods that leave this to the model."""
     router_follows_config: bool = False
     scale_aliases: tuple[str, ...] = ()
     """More names under which it takes block scales."""

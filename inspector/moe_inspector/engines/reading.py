@@ -30,6 +30,8 @@ class Reader:
     their block; the projections of expert 0; or nothing, so that the default holds."""
     asks_fused_name: bool = False
     """It asks about gate_up_proj and qkv_proj, and not about their parts."""
+    unmapped: tuple[str, ...] = ()
+    """The fused names that it asks about although it knows the parts of the others."""
     follows_headers: Callable[[Declaration], bool] = lambda declaration: False
     """Whether it builds a linear unquantized when the headers show it so."""
     linear_conflict: str = ""
@@ -66,9 +68,12 @@ class Reading:
             self._known[name, role] = self._experts(name) if role == "routed" else self._linear(name, role)
         return self._known[name, role]
 
+    def mentions(self, name: str) -> bool:
+        return self._declaration.read(name, "dense").entry is not None
+
     def _linear(self, name: str, role: str) -> Spec:
         parent, _, leaf = name.rpartition(".")
-        if self._reader.asks_fused_name and leaf in FUSED_NAMES:
+        if leaf in FUSED_NAMES and (self._reader.asks_fused_name or FUSED_NAMES[leaf] in self._reader.unmapped):
             name = f"{parent}.{FUSED_NAMES[leaf]}"
         return self._declaration.read(name, role).spec
 

@@ -1,7 +1,7 @@
 """SGLang. Citations are relative to its package."""
 
 from moe_inspector.engines.engine import Engine
-from moe_inspector.engines.sglang import buffers, flags, fusion, method, models, parallel, readers
+from moe_inspector.engines.sglang import buffers, flags, fusion, models, parallel, readers, startup
 
 ENGINE = Engine(
     name="sglang",
@@ -22,7 +22,7 @@ ENGINE = Engine(
     linear_loader="srt/layers/linear.py::weight_loader",
     split=parallel.split,
     loads_draft=flags.loads_draft,
-    choose_method=method.choose_method,
+    choose_method=startup.start,
     decide_fusion=fusion.decide_fusion,
     allocate=buffers.allocate,
     changes=flags.changes,

@@ -9,7 +9,7 @@ from moe_inspector.engines.sglang.flags import uses_aiter
 from moe_inspector.engines.sglang.method import runner
 from moe_inspector.engines.sglang.models import record_of
 from moe_inspector.model.module import Group
-from moe_inspector.model.scheme import MXFP4, WHOLE, Scheme
+from moe_inspector.model.scheme import MXFP4, MXFP8, WHOLE, Scheme
 
 _Q = "srt/layers/quantization"
 _FP8 = f"{_Q}/fp8.py"
@@ -17,6 +17,8 @@ _QUARK_MXFP4 = f"{_Q}/quark/schemes/quark_w4a4_mxfp4_moe.py"
 _PACKED = f"{_Q}/compressed_tensors/schemes/compressed_tensors_wNa16_moe.py::create_weights"
 _CHOOSE_CT = f"{_Q}/compressed_tensors/compressed_tensors.py::get_moe_scheme"
 _ANOTHER = "Use another GPU, or an export in another format."
+_OTHER_FORMAT = "Export again in another format, or with these modules unquantized."
+_FOUR_OR_EIGHT = "Quantize the source model again at 4 or 8 bits."
 
 
 def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
@@ -26,15 +28,41 @@ def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
     buffer = usual_buffer(launch, scheme)
     if launch.method == "quark" and scheme.element == "fp8_e4m3" and scheme.block[1] != WHOLE:
         # DeepSeek's loader renames weight_scale, which helps only outside the MLPs.
-        aliases = ("weight_scale",) if record_of(launch.model).replicates_shared and group.role == "attention" else ()
+        aliases = ("weight_scale",) if record_of(launch.model).joins_attention and group.role == "attention" else ()
         buffer = replace(buffer, scales=("weight_scale_inv", *aliases), scale_bytes=False)
     if group.role != "routed":
-        return replace(buffer, needs=_linear_needs(launch, scheme, group))
+        return replace(buffer, needs=_linear_needs(launch, scheme, group), remark=_linear_remark(launch, spec, scheme))
+    if (methods := record_of(launch.model).expert_methods) and launch.method not in methods:
+        if launch.method not in ("awq", "moe_wna16"):
+            launch.cannot_tell(f"{launch.method} experts built as separate linears")
+        return buffer
+    if launch.method == "quark" and scheme.element != "fp8_e4m3":
+        return _quark_fp4_experts(launch, spec, scheme, buffer)
     if scheme.integer:
         return _integer_experts(launch, spec, scheme, buffer)
     return (
         _fp8_experts(launch, spec, scheme, buffer) if scheme.bits == 8 else _fp4_experts(launch, spec, scheme, buffer)
     )
+
+
+def _linear_remark(launch: Launch, spec: Spec, scheme: Scheme) -> Remark | None:
+    choose = f"{_Q}/compressed_tensors/compressed_tensors.py::_get_scheme_from_parts"
+    message = f"SGLang has no {launch.method} linear for {scheme}."
+    if launch.method == "quark" and scheme.element != "fp8_e4m3" and (scheme != MXFP4 or spec.activations is None):
+        place = f"{_Q}/quark/quark.py::_get_scheme_from_config"
+        return Remark("no-kernel", message, _OTHER_FORMAT, "No quark compatible scheme was found", place)
+    if launch.method != "compressed-tensors":
+        return None
+    if scheme in (MXFP4, MXFP8):
+        return Remark("no-kernel", message, _OTHER_FORMAT, "No compressed-tensors compatible scheme was found", choose)
+    if scheme.integer and spec.activations is None:
+        if scheme.bits not in (4, 8):
+            return Remark("unsupported-bits", message, _FOUR_OR_EIGHT, "CompressedTensorsW4A16Sparse24", choose)
+        if launch.gpu.rocm:
+            message = "SGLang runs packed integer linears only through Marlin, which its ROCm build lacks."
+            place = f"{_Q}/compressed_tensors/schemes/compressed_tensors_wNa16.py::process_weights_after_loading"
+            return Remark("no-kernel", message, _ANOTHER, "name 'gptq_marlin_repack' is not defined", place)
+    return None
 
 
 def _linear_needs(launch: Launch, scheme: Scheme, group: Group) -> tuple[Need, ...]:
@@ -66,8 +94,8 @@ def _fp8_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
         return replace(
             buffer, remark=Remark("no-kernel", message, _ANOTHER, "fp8e4nv not supported", f"{_FP8}::Fp8MoEMethod")
         )
-    if launch.method == "compressed-tensors" and spec.activations is None:
-        message = "SGLang has no scheme for weight-only FP8 experts."
+    if launch.method == "compressed-tensors" and (spec.activations is None or scheme == MXFP8):
+        message = f"SGLang has no scheme for {'MXFP8' if scheme == MXFP8 else 'weight-only FP8'} experts."
         return replace(buffer, remark=Remark("no-kernel", message, _ANOTHER, "Unsupported FusedMoe scheme", _CHOOSE_CT))
     if step <= 1:
         return buffer
@@ -83,16 +111,20 @@ def _fp8_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
 
 
 def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> Buffer:
-    if launch.method == "quark":
-        return _quark_fp4_experts(launch, spec, scheme, buffer)
     if launch.method in ("fp8", "mxfp8"):
+        if runner(launch) == "flashinfer_mxfp4" and launch.gpu.capability in (90, 120):
+            place = f"{_Q}/mxfp4_flashinfer_cutlass_moe.py::create_weights"
+            tile = Need(128, "the tile of the MXFP4 kernel", "crash", "to be multiples of 128", place)
+            buffer = replace(buffer, needs=(tile,))
         converts = "requantizes the fused shared expert to MXFP4 as it loads"
         return replace(buffer, converts=converts, scale_bytes=None)
     if not scheme.global_scale:
         return buffer
     group = Need(16, "the NVFP4 group", "silent", "", launch.engine.expert_loader)
     if launch.gpu.blackwell:
-        if runner(launch).startswith("flashinfer_trtllm") or runner(launch) == "marlin":
+        if runner(launch).startswith("flashinfer_trtllm"):
+            return buffer  # Each rank takes a padded share, so no group is cut.
+        if runner(launch) == "marlin" or launch.method == "compressed-tensors":
             return replace(buffer, needs=(group,))
         place = f"{_Q}/modelopt_quant.py::process_weights_after_loading"
         return replace(
@@ -108,6 +140,9 @@ def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
                 "no-kernel", message, "Drop --moe-runner-backend.", "Current platform does not support NVFP4", place
             ),
         )
+    if launch.method == "compressed-tensors":
+        place = f"{_Q}/compressed_tensors/schemes/compressed_tensors_w4a16_nvfp4_moe.py::process_weights_after_loading"
+        group = Need(64, "the tile of the Marlin kernel", "crash", "NVFP4 Marlin MoE requires", place)
     message = f"{launch.gpu} has no FP4 arithmetic, so SGLang runs the weight-only Marlin kernel."
     fallback = Remark("kernel-fallback", message, "None is needed.", "", place, "fallback")
     return replace(buffer, needs=(group,), reads_input_scales=False, remark=fallback)
@@ -120,6 +155,10 @@ def _quark_fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffe
             "no-kernel", message, _ANOTHER, "Unsupported FusedMoe scheme", f"{_Q}/quark/quark.py::get_moe_scheme"
         )
         return replace(buffer, remark=remark)
+    if runner(launch) not in ("auto", "aiter"):
+        message = f"SGLang runs Quark MXFP4 experts only on the runner aiter, not on {runner(launch)}."
+        expect, place = "currently requires the AITER runner", f"{_QUARK_MXFP4}::create_moe_runner"
+        return replace(buffer, remark=Remark("no-kernel", message, "Drop --moe-runner-backend.", expect, place))
     if not uses_aiter(launch):
         message = "SGLang runs Quark MXFP4 experts only through AITER, on ROCm with SGLANG_USE_AITER=1."
         place = f"{_QUARK_MXFP4}::process_weights_after_loading"
@@ -142,6 +181,11 @@ def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer)
         return replace(
             buffer, needs=(Need(min(group, 32), "the smallest group of moe_wna16", "crash", "AssertionError", place),)
         )
+    if launch.method == "gptq_marlin" and launch.ways.routed > 1 and group > 1:
+        launch.cannot_tell(
+            "GPTQ experts that are cut over ranks: the buffer for down_proj's scales does not match a rank's groups. "
+            "EP equal to TP avoids the cut"
+        )
     remark = None
     if launch.method == "awq":
         message = "SGLang's plain awq method builds experts unquantized, so qweight has no destination."
@@ -159,7 +203,7 @@ def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer)
         remark = Remark(
             "unsupported-bits",
             message,
-            "Quantize the source model again at 4 or 8 bits.",
+            _FOUR_OR_EIGHT,
             "For Fused MoE layers, only ",
             _PACKED,
         )

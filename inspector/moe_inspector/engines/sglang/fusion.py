@@ -32,6 +32,14 @@ def decide_fusion(launch: Launch, stack: str) -> Fusion:
     count = max(1, launch.sizes.shared_experts)
     if count > 1 and stack == "main":
         launch.remarks.append(_too_many(launch, gate, count))
+    if model.hashes_tokens and chosen == "flashinfer_mxfp4" and launch.settings.get("num_hash_layers") != 0:
+        launch.refuse(
+            "flag-conflict",
+            "Fusion is on, but with the runner flashinfer_mxfp4 the layers that route by token id cannot fuse.",
+            fix=f"Drop --{ENFORCE}.",
+            expect="HashTopK + apply_routed_scaling_factor_on_output is not supported",
+            citation="srt/layers/moe/hash_topk.py::HashTopK.__init__",
+        )
     probes = gate.asks_config and launch.method == "quark"
     looks_at = "compares them only in layer 0 and in the draft" if probes else "does not compare them"
     return Fusion(count, "nothing in its gate refuses", gate.citation, looks_at)

@@ -5,6 +5,7 @@ from moe_inspector.dialects.modelopt import flattened
 from moe_inspector.engines.launch import Launch
 from moe_inspector.engines.sglang.flags import all_to_all
 from moe_inspector.engines.sglang.models import record_of
+from moe_inspector.model.scheme import MXFP4
 
 _VERIFY = "srt/configs/model_config.py::_verify_quantization"
 _LEAST_CAPABILITY = {
@@ -40,20 +41,31 @@ def runner(launch: Launch) -> str:
     chosen, gpu = launch.options.text("moe-runner-backend", "auto"), launch.gpu
     if chosen != "auto":
         return chosen
-    is_sm100 = gpu.blackwell and gpu.capability < 110 and all_to_all(launch) == "none"
-    return "flashinfer_trtllm" if is_sm100 and launch.method in record_of(launch.model).trtllm_methods else "auto"
+    model, is_local = record_of(launch.model), all_to_all(launch) == "none"
+    if model.runs_fp4_on_flashinfer and is_local and not gpu.rocm and gpu.capability >= 90 and _has_mxfp4(launch):
+        return "flashinfer_mxfp4"
+    if launch.method == "mxfp8" and not gpu.rocm:
+        return model.mxfp8_runner
+    weights = launch.declaration.default.weights
+    is_int4 = launch.method == "compressed-tensors" and weights is not None and weights.name == "int4-g32"
+    is_listed = launch.method in model.trtllm_methods or (is_int4 and model.trtllm_int4)
+    return "flashinfer_trtllm" if gpu.blackwell and gpu.capability < 110 and is_local and is_listed else "auto"
+
+
+def _has_mxfp4(launch: Launch) -> bool:
+    return launch.method == "fp8" and next((g.scheme for g in launch.groups("routed")), None) == MXFP4
 
 
 def _detect(launch: Launch) -> str | None:
     declaration, gpu = launch.declaration, launch.gpu
     weights = declaration.default.weights
     if declaration.method == "modelopt":
-        algorithm = str(flattened(declaration.raw).get("quant_algo")).upper()
+        algorithm = _algorithm(declaration)
         if algorithm == "MIXED_PRECISION":
             has_nvfp4 = any(spec.weights and spec.weights.global_scale for spec in declaration.specs)
             return "modelopt_mixed" if has_nvfp4 else "w4afp8"
         return "modelopt_fp4" if "FP4" in algorithm else "mxfp8" if algorithm == "MXFP8" else "modelopt_fp8"
-    if weights and weights.block and not gpu.rocm and gpu.capability >= 80 and weights.block[1] in _MARLIN_GROUPS:
+    if weights and weights.block and gpu.capability >= 80 and weights.block[1] in _MARLIN_GROUPS:
         if (
             declaration.method == "gptq"
             and weights.bits in (4, 8)
@@ -61,9 +73,13 @@ def _detect(launch: Launch) -> str | None:
             and "desc_act" in declaration.raw
         ):
             return "gptq_marlin"
-        if declaration.method == "awq" and weights.bits == 4 and weights.zero_point:
+        if declaration.method == "awq" and not gpu.rocm and weights.bits == 4 and weights.zero_point:
             return "awq_marlin"
     return declaration.method
+
+
+def _algorithm(declaration: Declaration) -> str:
+    return str(flattened(declaration.raw).get("quant_algo")).upper()
 
 
 def _bits(launch: Launch) -> int | None:
@@ -133,6 +149,18 @@ def _verify(launch: Launch, method: str) -> None:
             f"SGLang runs {method} from compute capability {least / 10}, and this is {gpu}.",
             f"The quantization method {method} is not supported for the current GPU",
             "srt/model_loader/loader.py::_get_quantization_config",
+        )
+    elif method == "modelopt_fp8" and (algorithm := _algorithm(launch.declaration)) != "FP8":
+        refuse(
+            f"SGLang reads ModelOpt's FP8, MXFP8 and NVFP4, but not {algorithm}.",
+            "ModelOptFp8Config only supports regular FP8 quantization",
+            "srt/layers/quantization/modelopt_quant.py::ModelOptFp8Config.from_config",
+        )
+    elif method == "auto-round" and launch.declaration.raw.get("packing_format") == "auto_round":
+        refuse(
+            "SGLang reads AutoRound's GPTQ and AWQ packings, but not its own.",
+            "Unsupported packing_format: auto_round",
+            "srt/layers/quantization/auto_round.py::AutoRoundConfig.__init__",
         )
     elif method not in _LEAST_CAPABILITY or method == "w4afp8":
         launch.cannot_tell(f"SGLang's {method} method")

@@ -17,6 +17,19 @@ class SglangModel(Model):
     """None where the shared expert always stays a separate MLP."""
     trtllm_methods: tuple[str | None, ...] = ()
     """The methods for which runner auto becomes flashinfer_trtllm on SM100."""
+    trtllm_int4: bool = False
+    """So it does for compressed-tensors int4 in groups of 32."""
+    mxfp8_runner: str = "flashinfer_trtllm"
+    runs_fp4_on_flashinfer: bool = False
+    """Runner auto becomes flashinfer_mxfp4 for FP4 experts under the fp8 method."""
+    hashes_tokens: bool = False
+    """Its first layers route by token id."""
+    joins_attention: bool = False
+    """Its loader concatenates the tensors of q_a_proj and kv_a_proj_with_mqa."""
+    required_keys: tuple[tuple[str, int, str], ...] = ()
+    """Config keys that it reads with no default: the key, its usual value and the place."""
+    expert_methods: tuple[str, ...] = ()
+    """Under any other method, another class takes over, whose experts are separate linears."""
     replicates_shared: bool = False
     """An all-to-all backend or SGLANG_SHARED_EXPERT_TP1 keeps the unfused shared expert whole."""
     tp_only: str | None = None
@@ -43,7 +56,7 @@ _DEEPSEEK_GATE = replace(
     enforce="skips the conditions",
 )
 _DEEPSEEK = SglangModel(
-    classes=("DeepseekV3ForCausalLM", "KimiK25ForConditionalGeneration", "GlmMoeDsaForCausalLM"),
+    classes=("KimiK25ForConditionalGeneration", "GlmMoeDsaForCausalLM"),
     loader="srt/models/deepseek_common/deepseek_weight_loader.py::do_load_weights",
     stray_expert="warning",
     stray_other="warning",
@@ -51,9 +64,14 @@ _DEEPSEEK = SglangModel(
     tp_at_most_experts=True,
     gate=_DEEPSEEK_GATE,
     trtllm_methods=(None, "fp8", *_MODELOPT),
+    trtllm_int4=True,
     replicates_shared=True,
+    joins_attention=True,
+    stray_gate_up="KeyError",
+    unmapped=("gate_up_proj",),
     plain_draft_methods=("modelopt_fp4",),
 )
+_LAYER_FREQUENCY = (("moe_layer_freq", 1, "srt/models/deepseek_v2.py::_is_layer_sparse"),)
 _GLM = SglangModel(
     classes=("Glm4MoeForCausalLM",),
     loader="srt/models/glm4_moe.py::load_weights",
@@ -89,20 +107,34 @@ def _plain(file: str, *classes: str) -> SglangModel:
     return SglangModel(classes=classes, loader=f"srt/models/{file}.py::load_weights", stray_text="KeyError")
 
 
+def _lenient(file: str, *classes: str) -> SglangModel:
+    """A loader that passes over what it has no parameter for."""
+    return replace(_plain(file, *classes), stray_expert="silent", stray_other="silent")
+
+
 MODELS = (
     _DEEPSEEK,
+    replace(_DEEPSEEK, classes=("DeepseekV3ForCausalLM",), required_keys=_LAYER_FREQUENCY),
     replace(_DEEPSEEK, classes=("DeepseekV32ForCausalLM",), gate=replace(_DEEPSEEK_GATE, conditions=(gates.never,))),
     replace(
         _DEEPSEEK,
         classes=("DeepseekV2ForCausalLM",),
         gate=replace(_DEEPSEEK_GATE, conditions=(gates.never,)),
         trtllm_methods=(),
+        trtllm_int4=False,
+        required_keys=_LAYER_FREQUENCY,
     ),
     replace(
         _DEEPSEEK,
         classes=("DeepseekV4ForCausalLM",),
         loader="srt/models/deepseek_v4.py::load_weights",
         scale_aliases=("scale",),
+        stray_expert="silent",
+        trtllm_int4=False,
+        joins_attention=False,
+        unmapped=(),
+        runs_fp4_on_flashinfer=True,
+        hashes_tokens=True,
         trtllm_methods=(),
         gate=replace(
             _gate("deepseek_v4", gates.no_expert_parallelism),
@@ -111,7 +143,7 @@ MODELS = (
             too_many="expects exactly one shared",
         ),
     ),
-    _plain("kimi_k3", "KimiK3ForConditionalGeneration"),
+    _lenient("kimi_k3", "KimiK3ForConditionalGeneration"),
     _GLM,
     replace(
         _GLM,
@@ -131,7 +163,7 @@ MODELS = (
         trtllm_methods=(),
     ),
     _QWEN,
-    replace(_plain("qwen2_moe", "Qwen2MoeForCausalLM"), tp_at_most_experts=True),
+    replace(_lenient("qwen2_moe", "Qwen2MoeForCausalLM"), tp_at_most_experts=True),
     replace(
         _plain("qwen3_next", "Qwen3NextForCausalLM"),
         tp_at_most_experts=True,
@@ -151,13 +183,14 @@ MODELS = (
         checks_absences="always",
         tp_only="Intern-S2-Mobius does not support: ",
     ),
-    _plain("minimax_m2", "MiniMaxM2ForCausalLM"),
+    replace(_lenient("minimax_m2", "MiniMaxM2ForCausalLM"), tp_at_most_experts=True),
     SglangModel(
         classes=("MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration"),
         loader="srt/models/minimax_m3_vl.py::_load_llm_weight",
         stray_expert="silent",
         stray_other="warning",
         stray_text=_NOT_FOUND,
+        mxfp8_runner="deep_gemm",
         gate=replace(
             _gate(
                 "minimax_m3",
@@ -169,10 +202,11 @@ MODELS = (
             too_many=_ONLY_ONE,
         ),
     ),
-    _plain("bailing_moe", "BailingMoeForCausalLM", "BailingMoEForCausalLM", "BailingMoeV2ForCausalLM"),
+    _lenient("bailing_moe", "BailingMoeForCausalLM", "BailingMoEForCausalLM", "BailingMoeV2ForCausalLM"),
     replace(
-        _plain("bailing_moe_v3", "BailingMoeV3ForCausalLM"),
+        _lenient("bailing_moe_v3", "BailingMoeV3ForCausalLM"),
         pads=("shared",),
+        runs_fp4_on_flashinfer=True,
         gate=replace(
             _gate(
                 "bailing_moe_v3",
@@ -188,9 +222,12 @@ MODELS = (
             rocm_takes_many=True,
         ),
     ),
-    _plain("mixtral", "MixtralForCausalLM"),
+    replace(
+        _plain("mixtral", "MixtralForCausalLM"),
+        expert_methods=("fp8", "compressed-tensors", "gptq_marlin", "awq_marlin", "quark_int4fp8_moe"),
+    ),
     _plain("mllama4", "Llama4ForConditionalGeneration", "Llama4ForCausalLM"),
-    _plain("gpt_oss", "GptOssForCausalLM"),
+    _lenient("gpt_oss", "GptOssForCausalLM"),
     _plain("granitemoe", "GraniteMoeForCausalLM"),
     _plain("granitemoehybrid", "GraniteMoeHybridForCausalLM"),
 )
