@@ -17,10 +17,10 @@ def test_a_healthy_checkpoint_has_no_findings(layout, scheme, config):
     assert verdicts(moe(layout=layout).store(LINEARS, scheme).declare(config)) == []
 
 
-def test_another_scheme_than_declared_is_an_error_that_names_the_experts():
+def test_experts_in_another_scheme_are_named():
     faulty = HEALTHY.store("*.layers.[23].*.experts.1.down_proj", MXFP8)
     (finding,) = mi.check(faulty.open()).findings
-    assert (finding.rule, finding.severity, finding.layers) == ("scheme-mismatch", "error", [2, 3])
+    assert (finding.rule, finding.severity, finding.layers) == ("expert-unlike-siblings", "error", [2, 3])
     assert finding.modules == ["model.layers.{2..3}.mlp.experts.1.down_proj"]
     assert "declared mxfp4" in finding.message
     assert "stored as mxfp8" in finding.message

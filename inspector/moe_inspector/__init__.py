@@ -9,7 +9,7 @@ mi.check(checkpoint)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from moe_inspector.api import check, open
+from moe_inspector.api import check, open, plan
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.engines.target import Target
 from moe_inspector.model.errors import Error, NoWeights
@@ -38,6 +38,7 @@ __all__ = [
     "Target",
     "check",
     "open",
+    "plan",
     "read",
     "requantize",
     "topk",

@@ -1,17 +1,20 @@
 """Opening and checking. Array libraries are imported only to check values."""
 
 import os
+from collections.abc import Mapping, Sequence
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.checks.run import excuse_draft, find_faults, gaps, worst_first
 from moe_inspector.engines.overrides import as_launched
 from moe_inspector.engines.target import Target
 from moe_inspector.model.errors import UsageError
-from moe_inspector.model.findings import Report
+from moe_inspector.model.findings import Finding, Report
 from moe_inspector.model.progress import Progress, no_progress
 from moe_inspector.sources.opening import open_source
 
 Source = str | os.PathLike[str]
+InValues = tuple[list[Finding], list[str]]
+"""What reading the scales has found, and what it has left out."""
 
 
 def open(source: Source, *, revision: str | None = None) -> Checkpoint:
@@ -20,10 +23,6 @@ def open(source: Source, *, revision: str | None = None) -> Checkpoint:
     `source` is a folder, a .safetensors, index or config file, a Hub id or URL, a snapshot, or "sample:NAME".
     """
     return Checkpoint(open_source(source, revision))
-
-
-def as_checkpoint(source: Checkpoint | Source) -> Checkpoint:
-    return source if isinstance(source, Checkpoint) else open(source)
 
 
 def check(
@@ -37,23 +36,42 @@ def check(
 
     `values` also reads its scale tensors, calling `progress(done, total)`, and raises NoWeights if it has none.
     """
+    if target is not None and not isinstance(target, Target):
+        raise UsageError(f"target must be a Target, not {target!r}. Target.from_command reads a command.")
     checkpoint = as_checkpoint(checkpoint)
-    if target is not None:
-        if not isinstance(target, Target):
-            raise UsageError(f"target must be a Target, not {target!r}. Target.from_command reads a command.")
-        checkpoint = as_launched(checkpoint, target)
-    findings, unread = find_faults(checkpoint), ["tensor values"]
-    if values:
-        from moe_inspector.analysis.values.run import check_values
+    return report_on(checkpoint, target, read_values(checkpoint, progress) if values else None)
 
-        in_values, unread = check_values(checkpoint, progress)
-        findings += in_values
-    if target is not None:
-        from moe_inspector.engines.reporting import report_on
 
-        return report_on(checkpoint, findings, target, unread)
-    return Report(
-        checkpoint=checkpoint,
-        findings=worst_first(map(excuse_draft, findings)),
-        not_checked=[*gaps(checkpoint), *unread],
-    )
+def plan(
+    checkpoint: Checkpoint | Source, *, gpu: str, tp: Sequence[int] | None = None, env: Mapping[str, str] | None = None
+) -> list[Report]:
+    """A report for each TP x EP on each engine. On ROCm, SGLANG_USE_AITER is 1 unless `env` says otherwise."""
+    from moe_inspector.engines.grid import USUAL_TP, grid, usual_targets
+
+    checkpoint = as_checkpoint(checkpoint)
+    return [
+        report
+        for base in usual_targets(gpu, env, min(tp or USUAL_TP))
+        for report in grid(checkpoint, base, tp or USUAL_TP)
+    ]
+
+
+def as_checkpoint(source: Checkpoint | Source) -> Checkpoint:
+    return source if isinstance(source, Checkpoint) else open(source)
+
+
+def read_values(checkpoint: Checkpoint, progress: Progress) -> InValues:
+    from moe_inspector.analysis.values.run import check_values
+
+    return check_values(checkpoint, progress)
+
+
+def report_on(checkpoint: Checkpoint, target: Target | None, in_values: InValues | None) -> Report:
+    more, unread = in_values or ([], ["tensor values"])
+    if target is None:
+        findings = worst_first(map(excuse_draft, find_faults(checkpoint) + more))
+        return Report(checkpoint=checkpoint, findings=findings, not_checked=[*gaps(checkpoint), *unread])
+    from moe_inspector.engines.reporting import report_on_launch
+
+    launched = as_launched(checkpoint, target)
+    return report_on_launch(launched, find_faults(launched) + more, target, unread)

@@ -65,3 +65,27 @@ def test_one_bad_expert_among_thousands_is_ringed_without_a_click(show, expect, 
     ring = screen.traces(".mi-expert-map")[-1]
     assert (ring["name"], ring["x"], ring["y"]) == ("error", [217], [39])
     expect(screen(".mi-finding")).to_contain_text("expert 217")
+
+
+def test_a_launch_shows_its_reason_and_slots_and_the_map_follows(show, expect):
+    screen = show()
+    screen.open_tab("Launch")
+    screen("button[data-value='sglang 4 1']").click()
+    expect(screen(".mi-table tr:has-text('does not fit')")).to_contain_text("[6144, 384]")
+    expect(screen("pre").last).to_contain_text("--disable-shared-experts-fusion")
+    expect(screen(".mi-verdict")).to_contain_text("mi355x, TP 4: crashes")
+
+    screen.open_tab("Map")
+    expect(screen(".mi-legend")).to_contain_text("error")
+    screen("button:text('What the requant costs')").click()
+    expect(screen(".mi-panel")).to_contain_text("shared_experts.down_proj")
+    screen("button:text('Forget this launch')").click()
+    expect(screen(".mi-verdict")).to_have_text("1 warning")
+
+
+def test_a_pasted_command_becomes_the_target(show, expect):
+    screen = show("sample:bailing-v3-two-shared-experts")
+    screen.open_tab("Launch")
+    screen("textarea").fill("sglang serve x \\\n  --tp 4 --disable-shared-experts-fusion")
+    screen("button:text-is('Check')").click()
+    expect(screen(".mi-verdict")).to_contain_text("h100, TP 4: loads")

@@ -1,8 +1,9 @@
 """Jupyter widgets for moe-inspector: `Inspector(source)`, and each of its panels for use alone."""
 
 from moe_inspector_widgets.inspector import Inspector
+from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
 
-__all__ = ["Inspector", "MapPanel", "RequantPanel", "RoutingPanel"]
+__all__ = ["Inspector", "LaunchPanel", "MapPanel", "RequantPanel", "RoutingPanel"]

@@ -5,19 +5,20 @@ from typing import Any
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Module, Report, api
+from moe_inspector import Checkpoint, Module, Report, Target, api
 from moe_inspector.model.progress import Progress
 from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, sample_names
 from moe_inspector_widgets.controls import Controls, button, dropdown
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
-_PANELS = (MapPanel, RequantPanel, RoutingPanel)
+_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel)
 _TITLES = [panel.title for panel in _PANELS]
 _PATIENCE_SECONDS = 2.0
 
@@ -28,18 +29,26 @@ class Inspector(ipywidgets.VBox):
     A slow source goes on opening in the background; `wait` blocks until it is there.
     """
 
-    def __init__(self, source: Checkpoint | api.Source = DEFAULT_SAMPLE, *, revision: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Checkpoint | api.Source = DEFAULT_SAMPLE,
+        target: Target | None = None,
+        *,
+        revision: str | None = None,
+    ) -> None:
         super().__init__(_dom_classes=["mi-inspector"])
-        self._selection, self._status, self._header = Selection(), Status(), Markup()
+        self._selection, self._status, self._header = Selection(), Status(), Markup(untarget=self._forget_target)
         self._panels = [panel(self._selection) for panel in _PANELS]
         self._tabs = ipywidgets.Tab(self._panels, titles=_TITLES, layout={"display": "none"})
         self._tabs.observe(lambda change: self._selection.update(tab=_TITLES[change.new]), "selected_index")
         self._selection.watch(self._follow)
         self.children = [self._source_bar(), self._status, self._header, self._tabs]
-        self.load(source, revision=revision)
+        self.load(source, target, revision=revision)
         self._status.wait(_PATIENCE_SECONDS)
 
-    def load(self, source: Checkpoint | api.Source, *, revision: str | None = None) -> None:
+    def load(
+        self, source: Checkpoint | api.Source, target: Target | None = None, *, revision: str | None = None
+    ) -> None:
         """Show another checkpoint. If it cannot be opened, the message is shown and the last one stays."""
         text = source.source if isinstance(source, Checkpoint) else os.fspath(source)
         with self._bar.quietly():
@@ -48,7 +57,7 @@ class Inspector(ipywidgets.VBox):
 
         def work(_progress: Progress) -> tuple[Checkpoint, Report]:
             checkpoint = source if isinstance(source, Checkpoint) else api.open(source, revision=revision)
-            return checkpoint, api.check(checkpoint)
+            return checkpoint, api.check(checkpoint, target)
 
         self._status.run(f"Opening {text}", work, lambda opened: self._selection.load(*opened))
 
@@ -100,9 +109,13 @@ class Inspector(ipywidgets.VBox):
         self._bar.children += (self._samples,)
         return self._bar
 
+    def _forget_target(self, _value: str) -> None:
+        if (checkpoint := self._selection.checkpoint) is not None:
+            self._selection.update(report=api.report_on(checkpoint, None, self._selection.in_values), finding=None)
+
     def _follow(self, changed: set[str]) -> None:
         selection = self._selection
         if "report" in changed:
-            self._header.html = fragment("header", checkpoint=selection.checkpoint, report=selection.report)
+            self._header.html = fragment("header", checkpoint=selection.checkpoint, report=selection.report, live=True)
             self._tabs.layout.display = None
         self._tabs.selected_index = _TITLES.index(selection.tab)

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from moe_inspector import Checkpoint, Finding, Module, Report
+from moe_inspector import Checkpoint, Finding, Module, Report, Target
+from moe_inspector.api import InValues
 from moe_inspector.model.module import Group
 
 
@@ -15,9 +16,14 @@ class Selection:
         self.report: Report | None = None
         self.finding: Finding | None = None
         self.module: Module | None = None
+        self.in_values: InValues | None = None
         self.hidden_states: Any = None
         self.tab = "Map"
         self._watchers: list[Callable[[set[str]], None]] = []
+
+    @property
+    def target(self) -> Target | None:
+        return self.report.target if self.report else None
 
     def watch(self, watcher: Callable[[set[str]], None]) -> None:
         """The watcher gets the names of what has changed."""
@@ -30,12 +36,20 @@ class Selection:
             watcher(changed)
 
     def load(self, checkpoint: Checkpoint, report: Report) -> None:
-        self.update(checkpoint=checkpoint, report=report, finding=None, module=None)
+        self.update(checkpoint=checkpoint, report=report, finding=None, module=None, in_values=None)
 
     def pick_finding(self, finding: Finding) -> None:
         modules = self.checkpoint.modules if self.checkpoint else {}
         stored = next((group for group in finding.groups if group.name in modules), None)
         self.update(finding=finding, module=one_of(stored) if stored else None)
+
+    def pick_finding_at(self, position: str) -> None:
+        if self.report is not None:
+            self.pick_finding(self.report.findings[int(position)])
+
+    def show_cost_at(self, position: str) -> None:
+        self.pick_finding_at(position)
+        self.update(tab="Requant")
 
     def module_or_default(self) -> Module | None:
         """Before the user has picked one: the first at fault, or else an expert."""

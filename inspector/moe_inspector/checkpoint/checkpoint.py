@@ -82,6 +82,11 @@ class Checkpoint:
         return [group.pattern for group in self.groups if group.role == "other" and group.in_language_model]
 
     @property
+    def model_path(self) -> str | None:
+        """What an engine could be given to load. A snapshot or a lone config has nothing."""
+        return self.source if self.has_weights else None
+
+    @property
     def routers(self) -> list[Group]:
         return [g for g in self.groups if g.role == "router" and g.is_matrix and g.in_language_model]
 

@@ -68,6 +68,13 @@ def where(groups: Sequence[Group], experts: int = 0) -> str:
         names = listing(group.leaf for group in members)
         ids = {expert for group in members for expert in group.ids}
         noun = numbered("routed expert", ids) if 0 < len(ids) < experts else _ROLE_NOUNS.get(role)
+        is_whole_mlp = {"up", "down"} <= (held := {group.projection for group in members}) or {
+            "gate_up",
+            "down",
+        } <= held
+        if noun and is_whole_mlp:
+            phrases.append(noun)
+            continue
         phrases.append(f"{noun} ({names})" if noun else f"the router ({names})" if role == "router" else names)
     return " in ".join(filter(None, [listing(phrases), layers_of(groups)]))
 

@@ -24,5 +24,5 @@ def emit_rich(renderable: "RenderableType", output: Path | None = None) -> None:
 
     console = Console(file=io.StringIO() if output else sys.stdout, highlight=False, markup=False, emoji=False)
     with console.capture() as captured:
-        console.print(renderable)
+        console.print(renderable, crop=False)
     emit("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()), output)

@@ -25,7 +25,7 @@ class Command(NamedTuple):
 
 
 def parse_command(text: str) -> Command:
-    if found := _find(_words(text), {}):
+    if found := _find(split_words(text), {}):
         return found
     raise UsageError(
         "This is no launch command that we know. It should hold `python -m sglang.launch_server`, "
@@ -33,8 +33,8 @@ def parse_command(text: str) -> Command:
     )
 
 
-def _words(text: str) -> list[str]:
-    text = re.sub(r"(?m)(^|[ \t])#[^\n\"']*$", "", text.translate(_TYPOGRAPHY).replace("\r\n", "\n"))
+def split_words(text: str) -> list[str]:
+    text = re.sub(r"(?m)(^|[ \t])#(?: .*)?$", "", text.translate(_TYPOGRAPHY).replace("\r\n", "\n"))
     text = re.sub(r"\\[ \t]*\n|\\(?= +--)|\\\s*$|\b[12](?=>)", " ", text)
     # A line that starts with a flag goes on from the last one, even if its backslash was lost.
     lexer = shlex.shlex(re.sub(r"\n(?=\s*-)", " ", text), posix=True, punctuation_chars=";&|<>\n")
@@ -52,7 +52,7 @@ def _find(words: list[str], env: dict[str, str]) -> Command | None:
         for engine, launcher, verb in _LAUNCHERS:
             if launcher.fullmatch(word) and (verb is None or rest[:1] == [verb]):
                 return Command(engine, _arguments(rest[bool(verb) :], env), env)
-        if words[at - 1 : at] in (["-c"], ["-lc"]) and (inner := _find(_words(word), env)):
+        if words[at - 1 : at] in (["-c"], ["-lc"]) and (inner := _find(split_words(word), env)):
             return inner
         if assigned := _ASSIGNMENT.fullmatch(word):
             env[assigned[1]] = assigned[2]

@@ -25,6 +25,10 @@ class Judgement(NamedTuple):
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
+    @property
+    def is_tight(self) -> bool:
+        return any(finding.rule == "weights-exceed-memory" for finding in self.findings)
+
     def gaps(self) -> Iterator[str]:
         launch = self.launch
         yield from launch.unsettled

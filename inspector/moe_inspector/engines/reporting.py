@@ -8,7 +8,7 @@ from moe_inspector.engines.target import Target
 from moe_inspector.model.findings import Finding, Report
 
 
-def report_on(checkpoint: Checkpoint, own_findings: list[Finding], target: Target, unread: list[str]) -> Report:
+def report_on_launch(checkpoint: Checkpoint, own_findings: list[Finding], target: Target, unread: list[str]) -> Report:
     judgement = judge(checkpoint, own_findings, target)
     return as_report(judgement._replace(findings=with_remedies(judgement, own_findings)), unread)
 
@@ -21,5 +21,5 @@ def as_report(judgement: Judgement, unread: list[str]) -> Report:
         target=launch.target,
         findings=crashes_first,
         not_checked=[*gaps(launch.checkpoint), *judgement.gaps(), *unread],
-        settled=not launch.unsettled,
+        unsettled=launch.unsettled,
     )

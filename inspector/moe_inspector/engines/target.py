@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from moe_inspector.engines.commands import parse_command
+from moe_inspector.engines.commands import parse_command, split_words
 from moe_inspector.engines.engine import Engine, find_engine
 from moe_inspector.engines.flags import Given
 from moe_inspector.engines.gpus import Gpu, find_gpu
@@ -41,7 +41,7 @@ class Target:
         env: Mapping[str, object] | None = None,
     ) -> None:
         program = find_engine(engine)
-        given = list(program.flags.parse(shlex.split(flags) if isinstance(flags, str) else list(map(str, flags))))
+        given = list(program.flags.parse(split_words(flags) if isinstance(flags, str) else list(map(str, flags))))
         options = {flag.name: flag.value for flag in given if flag.name}
         tp = _agreed("tp", tp, _count(options, program.tp_flag))
         vars(self).update(
@@ -124,6 +124,12 @@ class Options:
 
     def is_on(self, variable: str, default: str = "0") -> bool:
         return self.target.env.get(variable, default).lower() in ("1", "true")
+
+    def expert_splits(self, tp: int) -> list[int]:
+        """The EP sizes that go with this TP."""
+        if self.engine.ep_is_switch:
+            return sorted({1, tp * self.count(self.engine.dp_flag)})
+        return [ep for ep in range(1, tp + 1) if tp % ep == 0]
 
     def unmodelled(self) -> list[str]:
         return [flag.words[0].partition("=")[0] for flag in self.given if flag.name is None]

@@ -55,8 +55,8 @@ class Report:
     target: "Target | None" = None
     findings: list[Finding]
     not_checked: list[str]
-    settled: bool = True
-    """False when something that decides whether the target loads could not be checked."""
+    unsettled: list[str] = field(default_factory=list)
+    """The part of `not_checked` that keeps us from saying that the target loads."""
 
     @property
     def source(self) -> str:
@@ -75,7 +75,7 @@ class Report:
             return None
         if outcomes:
             return "crashes" if "crash" in outcomes else "silently wrong"
-        return "loads" if self.settled else "not checked"
+        return "not checked" if self.unsettled else "loads"
 
     @property
     def verdict(self) -> str:

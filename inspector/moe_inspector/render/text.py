@@ -34,17 +34,24 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
     yield _indented(Text(printable(finding.message)))
     shown = finding.modules[:4]
     for pattern in shown + [f"and {len(finding.modules) - len(shown)} more"] * (shown != finding.modules):
-        yield _indented(Text(printable(pattern), style="dim"), 4)
+        yield _unbroken(f"    {pattern}", "dim")
     if finding.expect:
         yield _indented(Text.assemble(("expect: ", "bold"), printable(finding.expect)))
     if finding.fix != "None is needed.":
         yield _indented(Text.assemble(("fix: ", "bold"), printable(finding.fix)))
+    if finding.command:
+        yield _unbroken(f"    {finding.command}")
     if finding.citation:
-        yield _indented(Text(f"source: {finding.citation}", style="dim"))
+        yield _unbroken(f"  source: {finding.citation}", "dim")
 
 
-def _indented(text: Text, by: int = 2) -> Padding:
-    return Padding(text, (0, 0, 0, by), expand=False)
+def _indented(text: Text) -> Padding:
+    return Padding(text, (0, 0, 0, 2), expand=False)
+
+
+def _unbroken(text: str, style: str = "") -> Text:
+    """For what people copy."""
+    return Text(printable(text), style=style, no_wrap=True, overflow="ignore")
 
 
 def map_text(checkpoint: Checkpoint, report: Report, width: int) -> RenderableType:

@@ -32,7 +32,7 @@ class MapPanel(Panel):
         self._expert_plot = Plot("mi-expert-map", on_click=guard(self._click_expert))
         self._legend = Markup()
         self._detail = Markup(module=guard(self._click_module), tab=lambda tab: selection.update(tab=tab))
-        self._findings = Markup(finding=guard(self._click_finding))
+        self._findings = Markup(finding=guard(selection.pick_finding_at), cost=guard(selection.show_cost_at))
         self._values = button("Check values", guard(self._check_values))
         maps = column("mi-wide", self._layer_plot, self._legend, self._expert_plot, self._detail)
         return [row(maps, column("mi-narrow", self._findings, row(self._values), self._status))]
@@ -47,7 +47,7 @@ class MapPanel(Panel):
         chosen = finding.groups if finding else [module] if module else []
         selected = {(member.role, Layer.of(member)) for member in chosen}
         self._layer_plot.show(layer_figure(self._grid, selected) if self._grid.cells else None)
-        self._findings.html = fragment("findings", report=report, selected=finding, live=True)
+        self._findings.html = self._finding_cards(report)
         cell = self._grid.cells.get((module.role, Layer.of(module))) if module else None
         self._listed = cell.groups if cell else []
         heading = f"{ROLES[module.role]}, {Layer.of(module)}" if module and cell else ""
@@ -64,16 +64,13 @@ class MapPanel(Panel):
         self._expert_plot.show(expert_figure(self._experts) if any(self._experts.values()) else None)
 
     def _check_values(self) -> None:
-        if (checkpoint := self._selection.checkpoint) is not None:
-            self._status.run(
-                "Reading scales",
-                lambda progress: api.check(checkpoint, values=True, progress=progress),
-                lambda report: self._selection.update(report=report, finding=None),
-            )
+        def show(in_values: api.InValues) -> None:
+            report = api.report_on(checkpoint, self._selection.target, in_values)
+            self._selection.update(report=report, finding=None, in_values=in_values)
 
-    def _click_finding(self, position: str) -> None:
-        if self._report is not None:
-            self._selection.pick_finding(self._report.findings[int(position)])
+        if (opened := self._selection.checkpoint) is not None:
+            checkpoint = opened
+            self._status.run("Reading scales", lambda progress: api.read_values(checkpoint, progress), show)
 
     def _click_layer(self, x: int, y: int) -> None:
         if layer := self._grid.columns[x]:

@@ -5,6 +5,7 @@ from typing import ClassVar
 import ipywidgets
 
 from moe_inspector import Checkpoint, Report, api
+from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
@@ -55,6 +56,9 @@ class Panel(ipywidgets.VBox):
         if checkpoint is not None and report is not None:
             self._outdated = False
             self._status.guard(self._draw)(checkpoint, report)
+
+    def _finding_cards(self, report: Report) -> str:
+        return fragment("findings", report=report, selected=self._selection.finding, live=True, linked=not self._alone)
 
     def _dim_while_busy(self, _change: object) -> None:
         """What is on show belongs to the last selection until the work for this one has succeeded."""

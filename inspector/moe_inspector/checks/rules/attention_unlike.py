@@ -1,6 +1,6 @@
 """Attention projections that engines fuse into one matrix are in different schemes.
 
-These are q, k and v, and DeepSeek's q_a and kv_a. transformers loads them apart; SGLang and vLLM do not.
+These are q, k and v, and in latent attention q_a and kv_a. transformers loads them apart; SGLang and vLLM do not.
 """
 
 from collections.abc import Iterator

@@ -12,7 +12,7 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.patterns import numbered, numbered_runs
 
-FRAGMENTS = ("Mobius weight coverage failure",)
+FRAGMENTS = (" weight coverage failure",)
 
 
 def check(scope: Scope) -> Iterator[Finding]:

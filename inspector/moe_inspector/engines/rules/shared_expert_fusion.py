@@ -29,5 +29,5 @@ def check(scope: LaunchScope) -> Iterator[Finding]:
         message += f" The engine {fusion.looks_at}." if fusion.slots and fusion.looks_at else ""
     elif compared:
         message += f" Its scheme is that of the routed experts in all {len(routed)} MoE layers."
-    fix = "See the errors." if unlike and fusion.slots else "None is needed."
+    fix = "Turn fusion off, or requantize the shared expert." if unlike and fusion.slots else "None is needed."
     yield replace(finding("info", [], message, fix=fix), citation=fusion.citation or None)

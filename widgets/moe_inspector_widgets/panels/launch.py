@@ -1,0 +1,94 @@
+from typing import ClassVar
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Report, Target, api
+from moe_inspector.engines.gpus import GPUS
+from moe_inspector.engines.grid import grid, usual_targets
+from moe_inspector.model.progress import Progress
+from moe_inspector.render.html import fragment
+from moe_inspector.render.launches import OUTCOME_TONES, engine_grids, is_too_big, slot_rows
+from moe_inspector_widgets.controls import Controls, button, dropdown, row
+from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.panel import Panel
+
+
+class LaunchPanel(Panel):
+    """Which TP x EP load on each engine, and why the others do not."""
+
+    title = "Launch"
+    follows: ClassVar = {"report", "finding"}
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        guard, selection = self._status.guard, self._selection
+        self._planned: Checkpoint | None = None
+        self._launches: list[Report] = []
+        self._gpu = dropdown("GPU", list(GPUS), value="h100")
+        self._command = ipywidgets.Textarea(
+            description="Command",
+            placeholder="optional: paste vllm serve ... or python -m sglang.launch_server ...",
+            rows=1,
+            continuous_update=False,
+            layout={"flex": "1 1 320px"},
+        )
+        replan = guard(self._plan)
+        self._controls = Controls(self._gpu, self._command, button("Check", replan), on_change=replan)
+        self._grids, self._slots = Markup(launch=guard(self._click_launch)), Markup("mi-half")
+        self._findings = Markup("mi-half", finding=guard(selection.pick_finding_at), cost=guard(selection.show_cost_at))
+        return [self._controls, self._status, self._grids, row(self._findings, self._slots)]
+
+    def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
+        if checkpoint is not self._planned:
+            self._planned, self._launches = checkpoint, []
+            gpu = report.target.gpu if report.target else "mi355x" if checkpoint.declaration.method == "quark" else None
+            with self._controls.quietly():
+                self._gpu.options = list(dict.fromkeys([*GPUS, *filter(None, [gpu])]))
+                self._gpu.value = gpu or self._gpu.value
+            self._plan(report.target)
+        grids = engine_grids(self._launches)
+        self._grids.html = (
+            fragment("grids", grids=grids, target=report.target, tones=OUTCOME_TONES, is_too_big=is_too_big)
+            if grids
+            else ""
+        )
+        self._slots.html = fragment("launch", report=report, rows=slot_rows(report)) if report.target else ""
+        self._findings.html = self._finding_cards(report) if report.target else ""
+
+    def _plan(self, chosen: Target | None = None) -> None:
+        checkpoint, text, gpu = self._selection.checkpoint, self._command.value.strip(), self._gpu.value
+        in_values, current = self._selection.in_values, self._selection.target
+        if checkpoint is None:
+            return
+
+        def work(progress: Progress) -> tuple[list[Report], Report]:
+            target = chosen or (Target.from_command(text, gpu=gpu) if text else None)
+            launches: list[Report] = []
+            for usual in usual_targets(gpu):
+                for launch in grid(checkpoint, target if target and target.engine == usual.engine else usual):
+                    progress(0, 0)
+                    launches.append(launch)
+            if target is None and current is not None:
+                target = _find(launches, current.engine, current.tp, current.ep)
+            return launches, api.report_on(checkpoint, target, in_values)
+
+        self._status.run("Planning", work, lambda planned: self._show(*planned))
+
+    def _show(self, launches: list[Report], report: Report) -> None:
+        self._launches = launches
+        self._selection.update(report=report, finding=None)
+
+    def _click_launch(self, cell: str) -> None:
+        engine, tp, ep = cell.split()
+        checkpoint, in_values = self._selection.checkpoint, self._selection.in_values
+        target = _find(self._launches, engine, int(tp), int(ep))
+        if checkpoint is not None:
+            self._status.run(
+                "Checking",
+                lambda _: api.report_on(checkpoint, target, in_values),
+                lambda report: self._selection.update(report=report, finding=None),
+            )
+
+
+def _find(launches: list[Report], engine: str, tp: int, ep: int) -> Target | None:
+    targets = (launch.target for launch in launches)
+    return next((t for t in targets if t and (t.engine, t.tp, t.ep) == (engine, tp, ep)), None)
