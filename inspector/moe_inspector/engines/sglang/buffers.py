@@ -124,6 +124,8 @@ def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
     if launch.gpu.blackwell:
         if runner(launch).startswith("flashinfer_trtllm"):
             return buffer  # Each rank takes a padded share, so no group is cut.
+        if launch.model is None:
+            return buffer  # Its defaults may pick that runner, and experts without a gate are padded too.
         if runner(launch) == "marlin" or launch.method == "compressed-tensors":
             return replace(buffer, needs=(group,))
         place = f"{_Q}/modelopt_quant.py::process_weights_after_loading"
@@ -174,6 +176,10 @@ def _quark_fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffe
     )
 
 
+def _triton_refuses(launch: Launch, scheme: Scheme) -> bool:
+    return runner(launch) == "triton" and not launch.gpu.rocm and scheme.name not in ("int4-g32", "int4-g128")
+
+
 def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> Buffer:
     group, inputs = max(1, (scheme.block or (1, 1))[1]), spec.activations
     if launch.method in ("moe_wna16", "awq_marlin"):
@@ -207,6 +213,10 @@ def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer)
             "For Fused MoE layers, only ",
             _PACKED,
         )
+    elif launch.method == "compressed-tensors" and not inputs and _triton_refuses(launch, scheme):
+        message = f"The runner triton takes symmetric int4 in groups of 32 or 128, not {scheme}."
+        expect = "The Triton WNA16 MoE backend only supports"
+        remark = Remark("no-kernel", message, "Drop --moe-runner-backend.", expect, _CHOOSE_CT)
     elif inputs and scheme.bits == 4 and group != 128:
         message = f"SGLang's W4A8 kernel always assumes groups of 128, and these are groups of {group}."
         place = "srt/layers/moe/cutlass_w4a8_moe.py::cutlass_w4a8_moe"

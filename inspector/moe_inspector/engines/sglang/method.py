@@ -49,7 +49,7 @@ def runner(launch: Launch) -> str:
     weights = launch.declaration.default.weights
     is_int4 = launch.method == "compressed-tensors" and weights is not None and weights.name == "int4-g32"
     is_listed = launch.method in model.trtllm_methods or (is_int4 and model.trtllm_int4)
-    return "flashinfer_trtllm" if gpu.blackwell and gpu.capability < 110 and is_local and is_listed else "auto"
+    return model.trtllm_runner if gpu.blackwell and gpu.capability < 110 and is_local and is_listed else "auto"
 
 
 def _has_mxfp4(launch: Launch) -> bool:

@@ -8,6 +8,7 @@ from moe_inspector.engines.sglang.gates import Gate
 
 _NOT_FOUND = "Parameter {name} not found in params_dict"
 _ONLY_ONE = "Only 1 fused shared expert is supported"
+_ROUTED = "flashinfer_trtllm_routed"
 _MODELOPT = ("modelopt_fp8", "modelopt_fp4", "modelopt_mixed")
 
 
@@ -16,9 +17,10 @@ class SglangModel(Model):
     gate: Gate | None = None
     """None where the shared expert always stays a separate MLP."""
     trtllm_methods: tuple[str | None, ...] = ()
-    """The methods for which runner auto becomes flashinfer_trtllm on SM100."""
+    """The methods for which runner auto becomes trtllm_runner on SM100."""
     trtllm_int4: bool = False
     """So it does for compressed-tensors int4 in groups of 32."""
+    trtllm_runner: str = "flashinfer_trtllm"
     mxfp8_runner: str = "flashinfer_trtllm"
     runs_fp4_on_flashinfer: bool = False
     """Runner auto becomes flashinfer_mxfp4 for FP4 experts under the fp8 method."""
@@ -28,6 +30,8 @@ class SglangModel(Model):
     """Its loader concatenates the tensors of q_a_proj and kv_a_proj_with_mqa."""
     required_keys: tuple[tuple[str, int, str], ...] = ()
     """Config keys that it reads with no default: the key, its usual value and the place."""
+    output_groups: str | None = None
+    """The config key for the groups of the attention's output, which the ranks share out."""
     expert_methods: tuple[str, ...] = ()
     """Under any other method, another class takes over, whose experts are separate linears."""
     replicates_shared: bool = False
@@ -60,7 +64,7 @@ _DEEPSEEK = SglangModel(
     loader="srt/models/deepseek_common/deepseek_weight_loader.py::do_load_weights",
     stray_expert="warning",
     stray_other="warning",
-    stray_text="{name} not found in params_dict",
+    stray_text="not found in params_dict",
     tp_at_most_experts=True,
     gate=_DEEPSEEK_GATE,
     trtllm_methods=(None, "fp8", *_MODELOPT),
@@ -88,7 +92,7 @@ _GLM = SglangModel(
     trtllm_methods=(None, "modelopt_fp4"),
 )
 _QWEN = SglangModel(
-    classes=("Qwen3MoeForCausalLM", "Qwen3VLMoeForConditionalGeneration"),
+    classes=("Qwen3MoeForCausalLM",),
     loader="srt/models/qwen3_moe.py::load_weights",
     stray_expert="silent",
     stray_other="silent",
@@ -135,6 +139,7 @@ MODELS = (
         unmapped=(),
         runs_fp4_on_flashinfer=True,
         hashes_tokens=True,
+        output_groups="o_groups",
         trtllm_methods=(),
         gate=replace(
             _gate("deepseek_v4", gates.no_expert_parallelism),
@@ -144,7 +149,7 @@ MODELS = (
         ),
     ),
     _lenient("kimi_k3", "KimiK3ForConditionalGeneration"),
-    _GLM,
+    replace(_GLM, unmapped=("gate_up_proj", "qkv_proj")),
     replace(
         _GLM,
         classes=("Glm4MoeLiteForCausalLM",),
@@ -163,6 +168,7 @@ MODELS = (
         trtllm_methods=(),
     ),
     _QWEN,
+    replace(_QWEN, classes=("Qwen3VLMoeForConditionalGeneration",), loader="srt/models/qwen3_vl_moe.py::load_weights"),
     replace(_lenient("qwen2_moe", "Qwen2MoeForCausalLM"), tp_at_most_experts=True),
     replace(
         _plain("qwen3_next", "Qwen3NextForCausalLM"),
@@ -183,14 +189,22 @@ MODELS = (
         checks_absences="always",
         tp_only="Intern-S2-Mobius does not support: ",
     ),
-    replace(_lenient("minimax_m2", "MiniMaxM2ForCausalLM"), tp_at_most_experts=True),
+    replace(
+        _lenient("minimax_m2", "MiniMaxM2ForCausalLM"),
+        tp_at_most_experts=True,
+        trtllm_methods=("modelopt_fp4",),
+        trtllm_runner=_ROUTED,
+    ),
     SglangModel(
         classes=("MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration"),
         loader="srt/models/minimax_m3_vl.py::_load_llm_weight",
         stray_expert="silent",
         stray_other="warning",
         stray_text=_NOT_FOUND,
+        tp_at_most_experts=True,
         mxfp8_runner="deep_gemm",
+        trtllm_methods=("modelopt_mixed",),
+        trtllm_runner=_ROUTED,
         gate=replace(
             _gate(
                 "minimax_m3",
@@ -226,7 +240,7 @@ MODELS = (
         _plain("mixtral", "MixtralForCausalLM"),
         expert_methods=("fp8", "compressed-tensors", "gptq_marlin", "awq_marlin", "quark_int4fp8_moe"),
     ),
-    _plain("mllama4", "Llama4ForConditionalGeneration", "Llama4ForCausalLM"),
+    _plain("mllama4", "Llama4ForConditionalGeneration"),
     _lenient("gpt_oss", "GptOssForCausalLM"),
     _plain("granitemoe", "GraniteMoeForCausalLM"),
     _plain("granitemoehybrid", "GraniteMoeHybridForCausalLM"),

@@ -18,6 +18,14 @@ def split(launch: Launch) -> Ways:
     attention_groups, expert_groups = attention_dp * options.count("attn-cp-size"), ep * options.count("moe-dp-size")
     for groups in {attention_groups, expert_groups}:
         require(launch, "TP", tp, groups, expect="parallel topology is inconsistent", citation=_TOPOLOGY)
+    if (ranks := tp * options.count("pp-size")) % (nodes := options.count("nnodes")):
+        launch.refuse(
+            "uneven-split",
+            f"TP x PP ({ranks}) cannot be split evenly over {nodes} nodes.",
+            fix="Choose a number of nodes that divides it.",
+            expect="must be divisible by number of nodes",
+            citation="srt/arg_groups/validation_hook.py::check_server_args",
+        )
     is_whole = model.replicates_shared and (dispatches or options.is_on("SGLANG_SHARED_EXPERT_TP1"))
     ways = Ways(
         attention=max(1, tp // attention_groups),
@@ -32,6 +40,10 @@ def split(launch: Launch) -> Ways:
         launch, "The number of heads", launch.sizes.heads, ways.attention, expect="AssertionError", citation=_ATTENTION
     )
     require_kv_heads(launch, ways.attention, _ATTENTION)
+    if model.output_groups:
+        groups_of_heads, place = launch.settings.size(model.output_groups), model.loader.partition("::")[0]
+        expect = "is invalid for input of size"
+        require(launch, model.output_groups, groups_of_heads, ways.attention, expect=expect, citation=place)
     require_widths(launch, ways, ("routed", "dense"), _EXPERTS)
     require_enough_experts(launch)
     if model.tp_only and (ep > 1 or options.count("pp-size") > 1):

@@ -4,6 +4,7 @@ from moe_inspector.dialects.compressed_tensors import is_class_name, targets_in_
 from moe_inspector.engines.launch import Launch
 from moe_inspector.engines.pipeline import reader_of, spec_for
 from moe_inspector.engines.reading import reading_of
+from moe_inspector.engines.sglang.flags import ENFORCE, all_to_all
 from moe_inspector.engines.sglang.method import choose_method
 from moe_inspector.engines.sglang.models import record_of
 
@@ -41,6 +42,22 @@ def _runner_flags(launch: Launch) -> None:
         refuse(
             f"The runner {chosen} needs an EP of 1 or {tp}, not {ep}.",
             "must be 1 or the same as the tensor parallel size",
+        )
+    if chosen == "triton_kernel" and launch.method == "mxfp4" and ep > 1:
+        launch.refuse(
+            "flag-conflict",
+            f"The runner triton_kernel takes mxfp4 only with EP 1, not {ep}. It stops at the first forward pass.",
+            fix="Drop --moe-runner-backend.",
+            expect="Expert parallel is not supported when using triton",
+            citation="srt/layers/quantization/mxfp4.py::Mxfp4MoEMethod.apply",
+        )
+    if all_to_all(launch) == "deepep_v2" and launch.options.has(ENFORCE):
+        launch.refuse(
+            "flag-conflict",
+            f"The all-to-all backend deepep_v2 refuses --{ENFORCE}.",
+            fix=f"Drop --{ENFORCE}.",
+            expect="has not validated fused shared experts",
+            citation="srt/arg_groups/moe_hook.py::handle_a2a_moe",
         )
     if chosen == "cutlass" and asked in ("fp8", "mxfp8") and ep > 1:
         refuse(f"The runner cutlass takes {asked} only with EP 1, not {ep}.", "only supported with ep_size == 1")
