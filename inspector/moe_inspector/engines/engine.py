@@ -40,6 +40,8 @@ class Engine:
     models: tuple["Model", ...]
     readers: Mapping[str, "Reader"]
     """By the checkpoint's quant_method."""
+    adapt_reader: Callable[["Launch", "Reader"], "Reader"] = lambda launch, reader: reader
+    """Where the reading also depends on the model or the kernel."""
     expert_loader: str
     linear_loader: str
     """Where a tensor is copied into its buffer."""

@@ -117,7 +117,8 @@ def _stray(launch: Launch, slot: Slot, kind: Literal["unfilled", "cast", "stray"
     if model.stray_gate_up and not slot.among_experts and slot.group.projection in ("gate", "up"):
         return Misfit(kind, "crash", account, model.stray_gate_up, model.loader)
     reaction = model.stray_expert if slot.among_experts else model.stray_other
-    expect = model.stray_text.replace("{name}", f"{slot.group.name}.{key}") if reaction != "silent" else None
+    text = (slot.among_experts and model.stray_expert_text) or model.stray_text
+    expect = text.replace("{name}", f"{slot.group.name}.{key}") if reaction != "silent" else None
     return Misfit(kind, "crash" if reaction == "crash" else "silent", account, expect or None, model.loader)
 
 

@@ -29,6 +29,8 @@ class Model:
     """Its error for such a tensor of a gate or up linear, if it stops at those alone."""
     unmapped: tuple[str, ...] = ()
     """The fused names whose parts it does not know, under the methods that leave this to the model."""
+    stray_expert_text: str = ""
+    """The message for an expert's tensor, if it is another."""
     router_follows_config: bool = False
     scale_aliases: tuple[str, ...] = ()
     """More names under which it takes block scales."""

@@ -33,7 +33,9 @@ def plan_load(checkpoint: Checkpoint, target: Target) -> Launch:
 
 
 def reader_of(launch: Launch) -> Reader:
-    reader = launch.engine.readers.get(launch.declaration.method or "", _AS_EXPORTED)
+    reader = launch.engine.adapt_reader(
+        launch, launch.engine.readers.get(launch.declaration.method or "", _AS_EXPORTED)
+    )
     if launch.model and launch.model.unmapped and launch.method in ("compressed-tensors", "modelopt_mixed"):
         return replace(reader, unmapped=launch.model.unmapped)
     return reader

@@ -43,6 +43,10 @@ class Target:
         program = find_engine(engine)
         given = list(program.flags.parse(split_words(flags) if isinstance(flags, str) else list(map(str, flags))))
         options = {flag.name: flag.value for flag in given if flag.name}
+        switches = [flag.name for flag in given if flag.name in (program.ep_flag, f"no-{program.ep_flag}")]
+        if switches and switches[-1] != program.ep_flag:  # The last one wins.
+            options.pop(program.ep_flag, None)
+        given = [flag for flag in given if flag.name != f"no-{program.ep_flag}"]
         tp = _agreed("tp", tp, _count(options, program.tp_flag))
         vars(self).update(
             engine=program.name,

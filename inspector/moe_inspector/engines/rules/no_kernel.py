@@ -9,6 +9,9 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "For Fused MoE layers, only format",
+    "For INT8 Fused MoE layers",
+    "is not supported for FP8 MoE",
     "fp8e4nv not supported",
     "Unsupported FusedMoe scheme",
     "No quark compatible scheme was found",

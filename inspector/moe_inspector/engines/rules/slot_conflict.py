@@ -6,6 +6,7 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "All MoE projections need to have same quantization scheme",
     "Detected some but not all shards of",
     "Found different quantization schemes for",
     "Found a different quantization configuration",

@@ -17,6 +17,10 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 
 FRAGMENTS = (
+    "Block-aligned FP8 TP sharding requires",
+    "MXFP8 MoE requires",
+    "OCP MX shared expert cannot be tensor-parallelized",
+    "must be divisible by 256",
     "The output_size of gate's and up's weight",
     "The input_size of down's weight",
     "Weight output_partition_size = ",

@@ -9,6 +9,9 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "is not supported anymore",
+    "Sparsity support has been removed",
+    "To bypass, set `--allow-deprecated-quantization`",
     "Unknown quantization method",
     "is not supported for the current GPU",
     "is currently not supported in",

@@ -19,6 +19,7 @@ ENGINE = Engine(
     ep_is_switch=True,
     models=models.MODELS,
     readers=readers.READERS,
+    adapt_reader=readers.adapt_reader,
     expert_loader="model_executor/layers/fused_moe/routed_experts.py::_load_w2",
     linear_loader="model_executor/layers/linear.py::weight_loader",
     split=parallel.split,

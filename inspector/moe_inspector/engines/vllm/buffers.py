@@ -1,20 +1,34 @@
 """What vLLM allocates for each scheme, and what its kernels ask of a rank's share."""
 
-import math
 from dataclasses import replace
 
 from moe_inspector.dialects.declaration import Spec
 from moe_inspector.engines.launch import Buffer, Launch, Need, Remark
 from moe_inspector.engines.naming import usual_buffer
-from moe_inspector.engines.vllm.flags import uses_aiter
+from moe_inspector.engines.vllm.fp8_experts import fallback, fp8_experts
+from moe_inspector.engines.vllm.integer_experts import CT_MOE, integer_experts
 from moe_inspector.engines.vllm.models import record_of
 from moe_inspector.model.module import Group
-from moe_inspector.model.scheme import Scheme
+from moe_inspector.model.scheme import WHOLE, Scheme
 
 _Q = "model_executor/layers/quantization"
 _ORACLE = "model_executor/layers/fused_moe/oracle"
-_CT_MOE = f"{_Q}/compressed_tensors/compressed_tensors_moe/compressed_tensors_moe"
-_GATE_AND_UP = "The output_size of gate's and up's weight = {size} is not divisible by"
+_CUT_BLOCK = (
+    "Weight input_size_per_partition = {size} is not divisible by weight quantization block_k",
+    f"{_Q}/utils/fp8_utils.py::validate_fp8_block_shape",
+)
+_CUT_GROUP = {
+    "awq": ("The input size is not aligned with the quantized weight shape", f"{_Q}/auto_awq.py::create_weights"),
+    "compressed-tensors": (
+        "not a whole number of quant groups",
+        "distributed/utils.py::verify_group_size_divides_partition",
+    ),
+}
+_CUT_NVFP4 = "in features size is not multiple of 16", f"{_Q}/modelopt.py::KNvfp4Static"
+_CUT_MX_SHARED = (
+    "OCP MX shared expert cannot be tensor-parallelized",
+    "model_executor/models/qwen3_next.py::_should_replicate_misaligned_shared_expert",
+)
 
 
 def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
@@ -26,17 +40,18 @@ def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
         buffer = replace(buffer, reads_input_scales=False)
     if group.role != "routed":
         return replace(buffer, needs=_linear_needs(launch, scheme, group))
+    is_fp8 = scheme.element == "fp8_e4m3" and scheme.block != (1, 32)
+    if not is_fp8 and (backend := launch.options.text("moe-backend", "auto")) != "auto":
+        launch.cannot_tell(f"whether the {backend} backend takes these experts")
     if scheme.integer:
-        return _integer_experts(launch, spec, scheme, buffer)
+        return integer_experts(launch, spec, scheme, buffer)
+    if is_fp8 and launch.method == "compressed-tensors" and spec.activations is None:
+        return replace(buffer, remark=_weight_only_fp8(scheme))
     if _is_weight_only(launch, scheme):
         message = f"{launch.gpu} has no {scheme.element} arithmetic, so vLLM runs a weight-only kernel."
-        place = (
-            f"{_ORACLE}/fp8.py::select_fp8_moe_backend"
-            if scheme.bits == 8
-            else f"{_ORACLE}/nvfp4.py::select_nvfp4_moe_backend"
-        )
-        buffer = replace(buffer, remark=Remark("kernel-fallback", message, "None is needed.", "", place, "fallback"))
-    return _fp8_experts(launch, scheme, buffer) if scheme.bits == 8 else _fp4_experts(launch, scheme, buffer)
+        name = "fp8" if scheme.bits == 8 else "nvfp4"
+        buffer = replace(buffer, remark=fallback(message, "", f"{_ORACLE}/{name}.py::select_{name}_moe_backend"))
+    return fp8_experts(launch, scheme, buffer) if scheme.bits == 8 else _fp4_experts(launch, scheme, buffer)
 
 
 def _is_weight_only(launch: Launch, scheme: Scheme) -> bool:
@@ -44,74 +59,35 @@ def _is_weight_only(launch: Launch, scheme: Scheme) -> bool:
     return not launch.gpu.rocm and launch.gpu.capability < least
 
 
+def _weight_only_fp8(scheme: Scheme) -> Remark:
+    """Scales by channel send it down the branch for packed integers."""
+    expect = "For Fused MoE layers, only format" if scheme.block == (1, WHOLE) else "Unsupported FusedMoe scheme"
+    message = "vLLM has no method for compressed-tensors FP8 experts whose activations are not quantized."
+    fix = "Declare dynamic FP8 input_activations for them, which needs no calibration."
+    return Remark("no-kernel", message, fix, expect, f"{CT_MOE}.py::get_moe_method")
+
+
 def _linear_needs(launch: Launch, scheme: Scheme, group: Group) -> tuple[Need, ...]:
-    step = (scheme.block or (1, 1))[1]
-    if step <= 1 or getattr(launch.ways, group.role, 1) == 1 or group.role in record_of(launch.model).pads:
+    (rows, step), model = scheme.block or (1, 1), record_of(launch.model)
+    if step <= 1 or getattr(launch.ways, group.role, 1) == 1:
         return ()
-    if scheme.element == "fp8_e4m3":
-        expect = "Weight input_size_per_partition = {size} is not divisible by weight quantization block_k"
-        return (Need(step, "the FP8 block", "crash", expect, f"{_Q}/utils/fp8_utils.py::validate_fp8_block_shape"),)
-    return (
-        Need(step, "the quantization group", "crash", "", "distributed/utils.py::verify_group_size_divides_partition"),
-    )
-
-
-def _fp8_experts(launch: Launch, scheme: Scheme, buffer: Buffer) -> Buffer:
-    step = max(scheme.block or (1,))
-    if step <= 1:
-        return buffer
-    whole = Need(step, "the FP8 block", "crash", _GATE_AND_UP, f"{_Q}/utils/fp8_utils.py::validate_fp8_block_shape_moe")
-    width = (launch.sizes.expert_width or 0) // launch.ways.routed
-    if launch.method != "fp8" or width % step == 0:
-        return replace(buffer, needs=(whole,))
-    if launch.options.text("moe-backend", "auto") not in ("auto", "triton"):
-        return replace(buffer, padding=step)
-    refined = math.gcd(step, width, launch.sizes.hidden_size or 0)
-    if refined < 32:
-        return replace(buffer, needs=(whole,))
-    if _is_weight_only(launch, scheme) or uses_aiter(launch):
-        need = whole._replace(
-            expect="No FP8 MoE backend supports", citation=f"{_ORACLE}/fp8.py::select_fp8_moe_backend"
-        )
-        return replace(buffer, needs=(need,), remark=None)
-    message = (
-        f"A rank's {width} is no multiple of {step}, so vLLM refines the scales to {refined}x{refined} and runs Triton."
-    )
-    place = f"{_ORACLE}/fp8.py::refine_fp8_moe_block_shape"
-    return replace(
-        buffer,
-        remark=Remark(
-            "kernel-fallback", message, "None is needed.", "FP8 MoE block scales refined from", place, "fallback"
-        ),
-    )
+    if scheme.element == "fp8_e4m3" and rows > 1:
+        return () if group.role in model.pads else (Need(step, "the FP8 block", "crash", *_CUT_BLOCK),)
+    failure = "", launch.engine.linear_loader
+    if scheme.integer:
+        failure = _CUT_GROUP.get(launch.method or "", failure)
+    elif scheme.global_scale and launch.declaration.method == "modelopt":
+        failure = _CUT_NVFP4
+    elif launch.method == "quark" and scheme.scale == "e8m0" and group.role == "shared" and model.guards_mx_shared:
+        failure = _CUT_MX_SHARED
+    return (Need(step, "the quantization group", "crash", *failure),)
 
 
 def _fp4_experts(launch: Launch, scheme: Scheme, buffer: Buffer) -> Buffer:
+    # Some ROCm kernels round up to 256, so this is the least that MXFP4 costs.
     if launch.method == "mxfp4":
         return replace(buffer, padding=128)
-    step = (scheme.block or (1, 1))[1]
-    return replace(buffer, needs=(Need(step, "the FP4 group", "silent", "", launch.engine.expert_loader),))
-
-
-def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> Buffer:
-    group = max(1, (scheme.block or (1, 1))[1])
-    if launch.method in ("gptq", "awq"):
-        place = f"{_Q}/moe_wna16.py::create_weights"
-        return replace(
-            buffer, needs=(Need(min(group, 32), "the smallest group of moe_wna16", "crash", "AssertionError", place),)
-        )
-    if launch.method == "compressed-tensors" and spec.activations and scheme.bits == 4:
-        place = f"{_CT_MOE}_w4a8_fp8.py::__init__"
-        if group != 128:
-            message = f"vLLM's W4A8 kernel takes groups of 128, and these are groups of {group}."
-            expect = "Only group size 128 supported for W4A8 MoE"
-            return replace(
-                buffer, remark=Remark("no-kernel", message, "Quantize again with groups of 128.", expect, place)
-            )
-        return replace(
-            buffer, needs=(Need(256, "the tile of the W4A8 kernel", "crash", "must be divisible by 256", place),)
-        )
-    expect = "WNA16 MoE with static group scales"
-    return replace(
-        buffer, needs=(Need(group, "the quantization group", "crash", expect, f"{_CT_MOE}_wna16.py::create_weights"),)
-    )
+    need = Need((scheme.block or (1, 1))[1], "the FP4 group", "silent", "", launch.engine.expert_loader)
+    if scheme.global_scale:
+        return replace(buffer, needs=(need,), padding=64 if _is_weight_only(launch, scheme) else 1)
+    return replace(buffer, needs=(need,), padding=128 if launch.method == "fp8" else 1)

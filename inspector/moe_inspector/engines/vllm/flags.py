@@ -18,8 +18,16 @@ FLAGS = Flags(
         "speculative-config sc",
         "eplb-config",
         "config",
+        "dtype",
+        "model-impl",
     ),
-    switches=("enable-expert-parallel ep", "no-enable-expert-parallel", "enable-eplb"),
+    switches=(
+        "enable-expert-parallel ep",
+        "no-enable-expert-parallel",
+        "enable-eplb",
+        "enable-lora",
+        "allow-deprecated-quantization",
+    ),
     harmless=(
         *[
             "host",
@@ -34,7 +42,14 @@ FLAGS = Flags(
         *["enable-auto-tool-choice", "enable-prefix-caching", "no-enable-prefix-caching", "enforce-eager"],
     ),
 )
-VARIABLES = (AITER, "VLLM_ROCM_USE_AITER_MOE", FUSION, "VLLM_USE_DEEP_GEMM", "VLLM_MOE_USE_DEEP_GEMM")
+_DEEP_GEMM = ("VLLM_USE_DEEP_GEMM", "VLLM_MOE_USE_DEEP_GEMM")
+VARIABLES = (AITER, "VLLM_ROCM_USE_AITER_MOE", FUSION, *_DEEP_GEMM)
+
+
+def pins_deep_gemm(launch: Launch) -> bool:
+    """Both variables default to 1, but only setting one rules out the other backends."""
+    is_set = any(name in launch.target.env for name in _DEEP_GEMM)
+    return is_set and all(launch.options.is_on(name, "1") for name in _DEEP_GEMM)
 
 
 def uses_aiter(launch: Launch) -> bool:
@@ -49,6 +64,10 @@ def uses_aiter(launch: Launch) -> bool:
 def loads_draft(launch: Launch) -> bool:
     if launch.options.has("config"):
         launch.cannot_tell("the flags in the --config file")
+    if launch.options.has("model-impl") and launch.options.text("model-impl") not in ("auto", "vllm"):
+        launch.cannot_tell("the model code that --model-impl selects")
+    if launch.options.has("enable-lora"):
+        launch.cannot_tell("the kernels that LoRA needs")
     speculation = launch.options.json("speculative-config")
     is_own = speculation.get("model") in (None, launch.target.model)
     return is_own and str(speculation.get("method", "")).endswith("mtp")
@@ -56,10 +75,13 @@ def loads_draft(launch: Launch) -> bool:
 
 def changes(launch: Launch) -> Iterator[Change]:
     options = launch.options
-    for flag in ("quantization", "moe-backend"):
+    for flag in ("quantization", "moe-backend", "dtype"):
         if options.has(flag):
             yield Change(f"drop --{flag}", options.changed(drop=[flag]))
     if options.is_on(FUSION):
         yield Change(f"unset {FUSION}", options.changed(env={FUSION: None}))
+    if pins_deep_gemm(launch):
+        names = [name for name in _DEEP_GEMM if name in launch.target.env]
+        yield Change(f"unset {' and '.join(names)}", options.changed(env=dict.fromkeys(names)))
     if launch.loads_draft:
         yield Change("drop --speculative-config", options.changed(drop=["speculative-config"]))

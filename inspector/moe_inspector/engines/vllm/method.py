@@ -3,9 +3,11 @@
 from moe_inspector.dialects.declaration import UNKNOWN, Declaration
 from moe_inspector.dialects.modelopt import flattened
 from moe_inspector.engines.launch import Launch
+from moe_inspector.engines.vllm.refusals import config_refusals
 
 _Q = "model_executor/layers/quantization"
 _VERIFY = "config/model.py::_verify_quantization"
+_QUANT_CONFIG = "config/vllm.py::_get_quantization_config"
 _LEAST_CAPABILITY = {
     **dict.fromkeys(["gptq", "auto-round"], 60),
     **dict.fromkeys(["compressed-tensors", "quark"], 70),
@@ -18,17 +20,34 @@ _MODELOPT = {
     "MXFP8": "modelopt_mxfp8",
     "MIXED_PRECISION": "modelopt_mixed",
 }
-_SYNONYMS = {"gptq": ("gptq_marlin", "auto_gptq", "moe_wna16"), "awq": ("awq_marlin", "auto_awq", "moe_wna16")}
+_SYNONYMS = {name: (f"{name}_marlin", f"auto_{name}", "marlin", "moe_wna16") for name in ("gptq", "awq")}
+_DEPRECATED = ("fbgemm_fp8", "fp_quant")
+_NOT_ON_ROCM = ("moe_wna16", "humming", "experts_int8", "fp_quant", "int8_per_channel_weight_only", "nvfp4_per_token")
+_BUILT_IN = {
+    *_LEAST_CAPABILITY,
+    *_DEPRECATED,
+    *_NOT_ON_ROCM,
+    *["inc", "torchao", "gptq_marlin", "auto_gptq", "awq_marlin", "auto_awq", "gpt_oss_mxfp4", "deepseek_v4_fp8"],
+    *["fp8_per_tensor", "fp8_per_block", "fp8_per_channel", "online"],
+}
 _ANOTHER = "Use an export in another format."
 
 
 def choose_method(launch: Launch) -> str | None:
     declared, asked = launch.declaration.method, launch.options.text("quantization")
-    if declared is None:
-        if asked:
-            launch.cannot_tell(f"quantizing while loading, with --quantization {asked}")
-            launch.declaration = Declaration(default=UNKNOWN)
-        return asked or None
+    launch.remarks += config_refusals(launch)
+    if declared is None and asked:
+        launch.cannot_tell(f"quantizing while loading, with --quantization {asked}")
+        launch.declaration = Declaration(default=UNKNOWN)
+    method = _resolve(launch, declared, asked) if declared else asked or None
+    if method:
+        _verify_name(launch, "moe_wna16" if asked == "moe_wna16" and method in _SYNONYMS else method)
+        _verify_gpu(launch, method)
+    _verify_dtype(launch, method)
+    return method
+
+
+def _resolve(launch: Launch, declared: str, asked: str) -> str:
     algorithm = str(flattened(launch.declaration.raw).get("quant_algo")).upper()
     method = _MODELOPT.get(algorithm, "") if declared == "modelopt" else declared
     if not method:
@@ -37,25 +56,46 @@ def choose_method(launch: Launch) -> str | None:
             "unsupported-method", message, fix=_ANOTHER, expect="ModelOpt currently only supports", citation=citation
         )
     elif asked and asked not in (method, declared, *_SYNONYMS.get(declared, ())):
-        launch.refuse(
-            "flag-conflict",
-            f"--quantization is {asked}, but the checkpoint's method is {method}.",
-            fix="Drop --quantization.",
-            expect="does not match the quantization method specified in the",
-            citation=_VERIFY,
-        )
-    _verify(launch, method or declared)
-    _verify_integers(launch)
+        if asked in ("humming", "gpt_oss_mxfp4", "deepseek_v4_fp8", "modelopt_mxfp8", "inc"):
+            launch.cannot_tell(f"whether --quantization {asked} takes over a {method} checkpoint")
+        # These ModelOpt methods claim their checkpoints whatever the flag says.
+        elif declared != "modelopt" or algorithm.startswith("FP8_"):
+            launch.refuse(
+                "flag-conflict",
+                f"--quantization is {asked}, but the checkpoint's method is {method}.",
+                fix="Drop --quantization.",
+                expect="does not match the quantization method specified in the",
+                citation=_VERIFY,
+            )
     return method or declared
 
 
-def _verify(launch: Launch, method: str) -> None:
-    if method in ("bitsandbytes", "gguf", "mlx"):
+def _verify_name(launch: Launch, method: str) -> None:
+    if method not in _BUILT_IN:
         message = f"vLLM has no {method} method built in."
+        fix = "Use an export in another format, or a plugin that adds the method."
+        launch.refuse("unsupported-method", message, fix=fix, expect="Unknown quantization method", citation=_VERIFY)
+        launch.declaration = Declaration(default=UNKNOWN)
+    elif launch.gpu.rocm and method in _NOT_ON_ROCM:
         launch.refuse(
-            "unsupported-method", message, fix=_ANOTHER, expect="Unknown quantization method", citation=_VERIFY
+            "unsupported-method",
+            f"vLLM does not allow {method} on ROCm.",
+            fix=_ANOTHER,
+            expect="quantization is currently not supported in",
+            citation="platforms/interface.py::verify_quantization",
         )
-    elif method not in _LEAST_CAPABILITY or method == "auto-round":
+    elif method in _DEPRECATED and not launch.options.has("allow-deprecated-quantization"):
+        launch.refuse(
+            "unsupported-method",
+            f"vLLM has deprecated {method}.",
+            fix="Add --allow-deprecated-quantization.",
+            expect="is deprecated and will be removed in future versions",
+            citation=_VERIFY,
+        )
+
+
+def _verify_gpu(launch: Launch, method: str) -> None:
+    if method not in _LEAST_CAPABILITY or method == "auto-round":
         launch.cannot_tell(f"vLLM's method for {method}")
     elif launch.gpu.capability < _LEAST_CAPABILITY[method]:
         launch.refuse(
@@ -63,34 +103,22 @@ def _verify(launch: Launch, method: str) -> None:
             f"vLLM runs {method} from compute capability {_LEAST_CAPABILITY[method] / 10}, and this is {launch.gpu}.",
             fix="Use another GPU, or an export in another format.",
             expect="is not supported for the current GPU. Minimum capability",
-            citation="config/vllm.py::_get_quantization_config",
+            citation=_QUANT_CONFIG,
         )
 
 
-def _verify_integers(launch: Launch) -> None:
-    declaration = launch.declaration
-    weights, is_gptq = declaration.default.weights, declaration.method == "gptq"
-    if declaration.method not in ("gptq", "awq") or weights is None or weights.block is None:
+def _verify_dtype(launch: Launch, method: str | None) -> None:
+    dtype = launch.options.text("dtype", "auto")
+    taken = {"auto", "bfloat16"} if method == "mxfp4" else {"auto", "bfloat16", "float16", "half"}
+    if dtype == "bfloat16" and launch.gpu.capability < 80:
+        message, expect = f"--dtype is bfloat16, which {launch.gpu} lacks.", "Bfloat16 is only supported on GPUs"
+        citation = "platforms/cuda.py::check_if_supports_dtype"
+    elif method in ("mxfp4", "fp8", "gptq", "awq") and dtype not in taken:
+        message, expect = (
+            f"vLLM does not run {method} with --dtype {dtype}.",
+            "is not supported for quantization method",
+        )
+        citation = _QUANT_CONFIG
+    else:
         return
-    constructor = f"{_Q}/auto_{declaration.method}.py::__init__"
-    expect = (
-        f"Unsupported quantization config: bits={weights.bits}" if is_gptq else f"Unsupported num_bits = {weights.bits}"
-    )
-    if weights.bits not in ((4, 8) if is_gptq else (4,)):
-        widths = "4 or 8" if is_gptq else "4"
-        message = f"The weights are {declaration.method} of {weights.bits} bits, and vLLM takes {widths}."
-        fix = f"Quantize the source model again at {widths} bits."
-        launch.refuse("unsupported-bits", message, fix=fix, expect=expect, citation=constructor)
-    elif is_gptq and weights.zero_point:
-        message = "The GPTQ weights are asymmetric (sym is false), and vLLM takes only symmetric ones."
-        launch.refuse(
-            "unsupported-method", message, fix="Quantize again with sym true.", expect=expect, citation=constructor
-        )
-    if is_gptq and declaration.raw.get("desc_act") and weights.block[1] > 0:
-        launch.refuse(
-            "unsupported-method",
-            f"The config has desc_act with groups of {weights.block[1]}, which vLLM no longer takes.",
-            fix="Quantize again with desc_act false, or serve it with SGLang.",
-            expect="(desc_act=True) is no longer supported",
-            citation=f"{_Q}/utils/gptq_utils.py::normalize_and_validate_gptq_desc_act",
-        )
+    launch.refuse("flag-conflict", message, fix="Drop --dtype.", expect=expect, citation=citation)

@@ -12,6 +12,10 @@ class VllmModel(Model):
     """What it needs, besides the variable that asks for fusion."""
     replicates_shared: bool = False
     """Sequence-parallel MoE keeps the shared expert whole."""
+    guards_mx_shared: bool = False
+    """A Quark MX shared expert that TP would cut within a block is kept whole under EP, and refused without."""
+    ignores_by_suffix: bool = False
+    """Under block FP8, an entry of the ignore list matches the last parts of a name."""
 
 
 def _model(file: str, *classes: str) -> VllmModel:
@@ -19,53 +23,74 @@ def _model(file: str, *classes: str) -> VllmModel:
         classes=classes,
         loader=f"{file if '/' in file else f'model_executor/models/{file}'}.py::load_weights",
         stray_text="There is no module or parameter named",
+        stray_expert_text="has no parameter",
         checks_absences="unquantized",
     )
+
+
+def _by_hand(model: VllmModel) -> VllmModel:
+    """Its loader looks each tensor up in a dict."""
+    return replace(model, stray_text="KeyError", stray_expert_text="")
+
+
+def _lenient(model: VllmModel) -> VllmModel:
+    """Its loader passes over what it cannot place."""
+    return replace(model, stray_expert="silent", stray_other="silent")
 
 
 def _fusing(file: str, *classes: str) -> VllmModel:
     return replace(_model(file, *classes), fuses="with aiter", replicates_shared=True, checks_draft=True)
 
 
+def _qwen_next(file: str, *classes: str) -> VllmModel:
+    return replace(_fusing(file, *classes), tp_at_most_experts=True, guards_mx_shared=True)
+
+
+_M3 = _model("models/minimax_m3/nvidia/model", "MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration")
 MODELS = (
-    _fusing(
-        "deepseek_v2",
-        "DeepseekV2ForCausalLM",
-        "DeepseekV3ForCausalLM",
-        "DeepseekV32ForCausalLM",
-        "GlmMoeDsaForCausalLM",
-        "KimiK25ForConditionalGeneration",
+    _by_hand(
+        _fusing("deepseek_v2", "DeepseekV2ForCausalLM", "DeepseekV3ForCausalLM", "KimiK25ForConditionalGeneration")
     ),
+    _by_hand(_fusing("models/deepseek_v32/nvidia/model", "DeepseekV32ForCausalLM", "GlmMoeDsaForCausalLM")),
     replace(
-        _fusing("models/deepseek_v4/nvidia/model", "DeepseekV4ForCausalLM"), scale_aliases=("scale",), pads=("shared",)
+        _by_hand(_fusing("models/deepseek_v4/nvidia/model", "DeepseekV4ForCausalLM")),
+        scale_aliases=("scale",),
+        pads=("shared",),
     ),
-    _model("models/kimi_k3/nvidia/model", "KimiK3ForConditionalGeneration"),
+    _by_hand(_model("models/kimi_k3/nvidia/model", "KimiK3ForConditionalGeneration")),
     replace(_fusing("glm4_moe", "Glm4MoeForCausalLM", "Glm4vMoeForConditionalGeneration"), replicates_shared=False),
-    _model("glm4_moe_lite", "Glm4MoeLiteForCausalLM"),
+    replace(_by_hand(_fusing("glm4_moe_lite", "Glm4MoeLiteForCausalLM")), replicates_shared=False),
     replace(_model("qwen2_moe", "Qwen2MoeForCausalLM"), tp_at_most_experts=True),
     replace(
         _model("qwen3_moe", "Qwen3MoeForCausalLM", "Qwen3VLMoeForConditionalGeneration"),
         tp_at_most_experts=True,
         router_follows_config=True,
     ),
-    replace(_fusing("qwen3_next", "Qwen3NextForCausalLM"), tp_at_most_experts=True),
-    replace(_fusing("qwen3_5", "Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeForCausalLM"), tp_at_most_experts=True),
+    _qwen_next("qwen3_next", "Qwen3NextForCausalLM"),
+    _qwen_next("qwen3_5", "Qwen3_5MoeForConditionalGeneration", "Qwen3_5MoeForCausalLM"),
     replace(_model("interns2_mobius", "InternS2MobiusForConditionalGeneration"), tp_at_most_experts=True),
     replace(_model("minimax_m2", "MiniMaxM2ForCausalLM"), tp_at_most_experts=True),
-    replace(
-        _model(
-            "models/minimax_m3/nvidia/model", "MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration"
-        ),
-        fuses="without ep",
-    ),
+    replace(_lenient(_M3), fuses="without ep", tp_at_most_experts=True),
     _model("bailing_moe", "BailingMoeForCausalLM", "BailingMoeV2ForCausalLM"),
-    replace(_model("bailing_moe_v3", "BailingMoeV3ForCausalLM"), pads=("shared", "dense")),
+    replace(
+        _lenient(_model("bailing_moe_v3", "BailingMoeV3ForCausalLM")), pads=("shared", "dense"), ignores_by_suffix=True
+    ),
     _model("mixtral", "MixtralForCausalLM"),
-    _model("llama4", "Llama4ForConditionalGeneration", "Llama4ForCausalLM"),
-    _model("gpt_oss", "GptOssForCausalLM"),
+    replace(_by_hand(_model("llama4", "Llama4ForConditionalGeneration", "Llama4ForCausalLM")), replicates_shared=True),
+    _by_hand(_model("gpt_oss", "GptOssForCausalLM")),
     _model("granitemoe", "GraniteMoeForCausalLM"),
-    _model("granitemoehybrid", "GraniteMoeHybridForCausalLM"),
+    _by_hand(_model("granitemoehybrid", "GraniteMoeHybridForCausalLM")),
+    _model("olmoe", "OlmoeForCausalLM"),
+    replace(_model("ernie45_moe", "Ernie4_5_MoeForCausalLM"), tp_at_most_experts=True),
 )
+DROPPED = {
+    **dict.fromkeys(
+        ["MiniMaxText01ForCausalLM", "MiniMaxM1ForCausalLM", "MiniMaxVL01ForConditionalGeneration"], "0.23.0"
+    ),
+    **dict.fromkeys(["Grok1ModelForCausalLM", "Grok1ForCausalLM"], "0.24.0"),
+    "ArcticForCausalLM": "0.28.0",
+}
+"""The last version that had each. Dropped classes that transformers has are left out: its backend may take them."""
 _GENERAL = VllmModel(classes=(), loader="")
 
 
