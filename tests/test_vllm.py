@@ -165,3 +165,22 @@ def test_qwen_next_keeps_a_narrow_mx_shared_expert_whole_under_ep():
 )
 def test_the_last_expert_parallel_switch_wins(flags, ep):
     assert mi.Target(engine="vllm", gpu="h100", tp=2, flags=flags).ep == ep
+
+
+def test_an_unquantized_model_starts_without_an_expert_but_not_without_a_layer():
+    def outcomes(gone):
+        return {finding.outcome for finding in findings(glm().without(gone)) if finding.severity == "error"}
+
+    assert outcomes("*.experts.2.*") == {"silent"}
+    assert outcomes("*.layers.0.*") == {"crash"}
+
+
+def test_half_an_ignored_buffer_is_one_finding():
+    def ignoring(*leaves):
+        model = block_fp8(glm(), ignored_layers=[f"model.layers.0.mlp.{leaf}" for leaf in leaves])
+        for leaf in leaves:
+            model = model.store(f"model.layers.0.mlp.{leaf}", BF16)
+        return errors(model)
+
+    assert ignoring("gate_proj", "up_proj") == []
+    assert ignoring("gate_proj") == ["Detected some but not all shards of"]

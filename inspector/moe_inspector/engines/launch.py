@@ -43,7 +43,7 @@ class Model:
     plain_draft_methods: tuple[str, ...] = ()
     """The methods under which the draft is built unquantized."""
 
-    def notices_absences(self, launch: "Launch", stack: str) -> bool:
+    def notices_absences(self, launch: "Launch", stack: str, rule: str = "") -> bool:
         always = self.checks_absences == "always" or (stack == "draft" and self.checks_draft)
         return always or (self.checks_absences == "unquantized" and launch.method is None)
 

@@ -40,9 +40,9 @@ class LaunchScope:
         causes: dict[tuple[object, ...], Misfits] = defaultdict(list)
         for slot, misfit in self.misfits:
             if misfit.kind in kinds:
-                causes[slot.group.stack, misfit.kind, misfit.fix, slot.spec.weights, slot.group.scheme].append(
-                    (slot, misfit)
-                )
+                # The parts of a conflict differ in scheme by definition, and are still one cause.
+                schemes = () if misfit.kind == "conflict" else (slot.spec.weights, slot.group.scheme)
+                causes[slot.group.stack, misfit.kind, misfit.fix, schemes].append((slot, misfit))
         for found in causes.values():
             groups = [slot.group for slot, _ in found]
             made = finding("error", groups, sentence(f"{self.where(groups)}:"), fix=found[0][1].fix or fix)

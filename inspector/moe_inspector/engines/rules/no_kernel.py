@@ -9,6 +9,7 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "WNA16 MoE requires hidden_size",
     "For Fused MoE layers, only format",
     "For INT8 Fused MoE layers",
     "is not supported for FP8 MoE",

@@ -55,6 +55,12 @@ def _marlin_or_wna16(launch: Launch, group: int, buffer: Buffer) -> Buffer:
 def _weight_only(launch: Launch, scheme: Scheme, group: int, buffer: Buffer) -> Buffer:
     place = f"{CT_MOE}_wna16.py::create_weights"
     need = Need(group, "the quantization group", "crash", "WNA16 MoE with static group scales", place)
+    if (hidden := launch.sizes.hidden_size or 0) % group:
+        message, fix = (
+            f"The hidden size, {hidden}, is no multiple of the group, {group}.",
+            "Quantize again with a group that divides it.",
+        )
+        return replace(buffer, remark=Remark("no-kernel", message, fix, "WNA16 MoE requires hidden_size", place))
     buffer, message = replace(buffer, needs=(need,)), f"Only the Humming kernels take experts of {scheme.bits} bits"
     if scheme.bits in (4, 8):
         return buffer

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from moe_inspector.engines.launch import Model
+from moe_inspector.engines.launch import Launch, Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,10 @@ class VllmModel(Model):
     """A Quark MX shared expert that TP would cut within a block is kept whole under EP, and refused without."""
     ignores_by_suffix: bool = False
     """Under block FP8, an entry of the ignore list matches the last parts of a name."""
+
+    def notices_absences(self, launch: Launch, stack: str, rule: str = "") -> bool:
+        """track_weights_loading exempts every module with a quant_method, which unquantized experts have too."""
+        return rule != "missing-experts" and super().notices_absences(launch, stack, rule)
 
 
 def _model(file: str, *classes: str) -> VllmModel:
