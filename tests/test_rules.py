@@ -22,8 +22,8 @@ def test_experts_in_another_scheme_are_named():
     (finding,) = mi.check(faulty.open()).findings
     assert (finding.rule, finding.severity, finding.layers) == ("expert-unlike-siblings", "error", [2, 3])
     assert finding.modules == ["model.layers.{2..3}.mlp.experts.1.down_proj"]
-    assert "declared mxfp4" in finding.message
-    assert "stored as mxfp8" in finding.message
+    assert "other experts are mxfp4" in finding.message
+    assert "2-3: mxfp8" in finding.message
 
 
 def test_another_block_size_is_a_mismatch_but_another_float_for_scales_is_not():
