@@ -1,33 +1,66 @@
-"""Round to nearest with float or E4M3 scales: each block's largest magnitude lands on the largest code."""
+"""Round to nearest, with each block's largest magnitude on the largest code.
+
+Divisors are tensors throughout: on a GPU, torch divides by a Python number through its rounded reciprocal.
+"""
+
+import math
 
 import torch
 
 from moe_inspector.codecs.elements import decode
-from moe_inspector.codecs.encode import encode_elements, magnitudes
 from moe_inspector.codecs.quantized import Quantized, pack_nibbles
+from moe_inspector.codecs.rounding import encode_elements, magnitudes
 from moe_inspector.model.scheme import Scheme
 
+E4M3_NAN = 0x7F
+E4M3_LEAST_NORMAL = 2.0**-6
+LEAST_GLOBAL_SCALE = 2.0**-120
+"""Any smaller, and the reciprocal of a block's whole scale could overflow."""
 
-def encode_absmax(values: torch.Tensor, scheme: Scheme) -> Quantized:
-    """A float32 matrix in a symmetric scheme."""
+
+def largest_element(scheme: Scheme) -> float:
+    return (1 << (scheme.bits - 1)) - 1 if scheme.integer else float(magnitudes(scheme.element)[-1])
+
+
+def finite_peak(values: torch.Tensor) -> torch.Tensor:
+    """The largest finite magnitude, or zero."""
+    return values.nan_to_num(0, 0, 0).abs().max() if values.numel() else values.new_zeros(())
+
+
+def global_scale_for(peak: torch.Tensor, scheme: Scheme) -> torch.Tensor:
+    """The factor under which the block that holds the matrix's peak gets the largest E4M3 scale."""
+    reach = torch.full_like(peak, largest_element(scheme) * float(magnitudes("fp8_e4m3")[-1]))
+    return torch.where(peak > 0, (peak / reach).clamp(min=LEAST_GLOBAL_SCALE), 1)
+
+
+def in_scale_units(values: torch.Tensor, scales: torch.Tensor, global_scale: torch.Tensor | None) -> torch.Tensor:
+    """What gets rounded. Two levels of scale go through a reciprocal, in the order that torchao takes."""
+    return values / scales if global_scale is None else values * (global_scale.reciprocal() / scales)
+
+
+def encode_absmax(values: torch.Tensor, scheme: Scheme, peak: torch.Tensor | None = None) -> Quantized:
+    """A float32 matrix in a symmetric scheme. If these are only some of its rows, `peak` is the whole matrix's."""
     shape = (values.shape[0], values.shape[1])
     (rows, columns), (down, across) = scheme.block_on(shape), scheme.grid_on(shape)
     padded = torch.nn.functional.pad(values, (0, across * columns - shape[1], 0, down * rows - shape[0]))
     blocks = padded.reshape(down, rows, across, columns)
-    middle = 1 << (scheme.bits - 1)
-    largest = middle - 1 if scheme.integer else float(magnitudes(scheme.element)[-1])
-    scales = steps = blocks.abs().amax(dim=(1, 3)) / largest
-    global_scale = None
+    largest = largest_element(scheme)
+    steps = blocks.abs().amax(dim=(1, 3)) / values.new_tensor(largest)
+    finite, global_scale = steps.isfinite(), None
     if scheme.scale == "e8m0":
-        scales = (steps.log2().ceil() + 127).clamp(0, 254).to(torch.uint8)
+        scales = torch.where(finite, (steps.log2().ceil() + 127).clamp(0, 254), 255).to(torch.uint8)
         steps = decode(scales, "e8m0")
     elif scheme.scale == "fp8_e4m3":
-        global_scale = steps.max() / float(magnitudes("fp8_e4m3")[-1])
-        scales = encode_elements(steps / global_scale, "fp8_e4m3")
-        steps = decode(scales, "fp8_e4m3") * global_scale
-    scaled = (blocks / steps[:, None, :, None]).nan_to_num().reshape(padded.shape)[: shape[0], : shape[1]]
+        global_scale = global_scale_for(finite_peak(values) if peak is None else peak, scheme)
+        scales = encode_elements((steps / global_scale).clamp(min=E4M3_LEAST_NORMAL), "fp8_e4m3")
+        scales[~finite] = E4M3_NAN
+        steps = decode(scales, "fp8_e4m3")
+    else:
+        scales = steps = torch.where(finite, steps.clamp(min=torch.finfo(torch.float32).tiny), math.nan)
+    scaled = in_scale_units(blocks, steps[:, None, :, None], global_scale).nan_to_num()
+    scaled = scaled.reshape(padded.shape)[: shape[0], : shape[1]]
     if scheme.integer:
-        codes = (scaled.round().clamp(-middle, largest) + middle).to(torch.uint8)
+        codes = (scaled.round().clamp(-largest - 1, largest) + largest + 1).to(torch.uint8)
     else:
         codes = encode_elements(scaled, scheme.element)
     return Quantized(

@@ -62,6 +62,8 @@ def requantize(
     matrix = checked(source)
     encoding, rules = _named("to", to, ENCODINGS), _named("recipe", recipe, RECIPES)
     name, device = choose(backend, matrix.device)
+    if encoding.scheme.name != "mxfp4" or recipe.startswith("sglang"):
+        name = "reference"
     try:
         kernel = import_module(f"{__name__}.{name}")
     except ImportError as error:

@@ -13,11 +13,12 @@ import torch
 from numpy.typing import NDArray
 
 from moe_inspector.codecs.elements import value_table
-from moe_inspector.codecs.encode import E8M0_NAN, MX_GROUP, Encoding
+from moe_inspector.codecs.encode import Encoding
+from moe_inspector.codecs.mx import E8M0_NAN, MX_GROUP
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.codecs.recipes import Recipe
 from moe_inspector.kernels.requant.operands import as_mxfp4, empty_mxfp4, operand, scale_carry
-from moe_inspector.kernels.requant.stats import BINS, Stats, bins_per_unit, summarize
+from moe_inspector.kernels.requant.stats import BINS, Stats, Totals, bins_per_unit, summarize
 from moe_inspector.kernels.threads import compiled, over_rows
 from moe_inspector.kernels.vectors import F32, F64, I8, I16, I32, Memory, Vector, vectorized
 
@@ -253,13 +254,15 @@ def requantize(source: Quantized, encoding: Encoding, recipe: Recipe, stats: boo
         return result, None
     totals = np.hstack(all_totals)
     return result, summarize(
-        signal=float(totals[SIGNAL].sum()),
-        noise=float(totals[NOISE].sum()),
-        drift=float(totals[DRIFT].sum()),
-        max_error=float(totals[MAX_ERROR].max()),
-        clipped=int(totals[CLIPPED].sum()),
-        skipped=sum(skipped),
-        histogram=torch.from_numpy(np.vstack(all_histograms).sum(axis=0)),
-        weights=rows * columns,
-        error_bound=encoding.error_bound,
+        Totals(
+            signal=float(totals[SIGNAL].sum()),
+            noise=float(totals[NOISE].sum()),
+            drift=float(totals[DRIFT].sum()),
+            max_error=float(totals[MAX_ERROR].max()),
+            clipped=int(totals[CLIPPED].sum()),
+            skipped=sum(skipped),
+            histogram=torch.from_numpy(np.vstack(all_histograms).sum(axis=0)),
+        ),
+        source.shape,
+        encoding.error_bound,
     )

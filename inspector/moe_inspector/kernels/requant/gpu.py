@@ -14,7 +14,7 @@ from moe_inspector.codecs.encode import MX_GROUP, Encoding
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.codecs.recipes import Recipe
 from moe_inspector.kernels.requant.operands import as_mxfp4, empty_mxfp4, operand, scale_carry
-from moe_inspector.kernels.requant.stats import BINS, Stats, bins_per_unit, summarize
+from moe_inspector.kernels.requant.stats import BINS, Stats, Totals, bins_per_unit, summarize
 
 TILING = {"TILE_ROWS": 32, "TILE_GROUPS": 4, "BINS": BINS, "HISTOGRAMS": 64}
 """Tiles add their counts into one of several histograms, so that fewer atomics meet at an address."""
@@ -185,13 +185,15 @@ def requantize(source: Quantized, encoding: Encoding, recipe: Recipe, stats: boo
         return result, None
     signal, noise, drift, clipped, skipped = totals[:, :5].sum(dim=0).tolist()
     return result, summarize(
-        signal=signal,
-        noise=noise,
-        drift=drift,
-        max_error=float(totals[:, 5].max()) if tiles else 0.0,
-        clipped=int(clipped),
-        skipped=int(skipped),
-        histogram=histograms.sum(dim=0),
-        weights=rows * columns,
-        error_bound=encoding.error_bound,
+        Totals(
+            signal=signal,
+            noise=noise,
+            drift=drift,
+            max_error=float(totals[:, 5].max()) if tiles else 0.0,
+            clipped=int(clipped),
+            skipped=int(skipped),
+            histogram=histograms.sum(dim=0),
+        ),
+        source.shape,
+        encoding.error_bound,
     )

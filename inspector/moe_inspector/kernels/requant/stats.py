@@ -27,41 +27,54 @@ class Stats:
     histogram: torch.Tensor = field(repr=False)
     """256 int64 counts of (q - x) / scale, where scale is that of the weight's new group. On the CPU."""
     edges: torch.Tensor = field(repr=False)
-    """257 float64 bin edges, from -2 to 2 for MXFP4, which no error exceeds. A bin holds its lower edge."""
+    """257 float64 bin edges, from -2 to 2 for FP4. A bin holds its lower edge, and the outer two all beyond."""
 
 
 def bins_per_unit(error_bound: float) -> float:
     return BINS / (2 * error_bound)
 
 
-def summarize(
-    *,
-    signal: float,
-    noise: float,
-    drift: float,
-    max_error: float,
-    clipped: int,
-    skipped: int,
-    histogram: torch.Tensor,
-    weights: int,
-    error_bound: float,
-) -> Stats:
-    """Stats from signal = sum x^2, noise = sum (q - x)^2 and drift = sum x (q - x).
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Totals:
+    """Sums over some of the weights. Padding and skipped weights are in them as zeros."""
 
-    Kernels treat padding and skipped weights as zeros, so those are taken out of the histogram here.
-    """
-    count = weights - skipped
-    histogram = histogram.to("cpu", copy=True)
+    signal: float = 0.0
+    """sum x^2"""
+    noise: float = 0.0
+    """sum (q - x)^2"""
+    drift: float = 0.0
+    """sum x (q - x)"""
+    max_error: float = 0.0
+    clipped: int = 0
+    skipped: int = 0
+    histogram: torch.Tensor = field(default_factory=lambda: torch.zeros(BINS, dtype=torch.int64, device="cpu"))
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            signal=self.signal + other.signal,
+            noise=self.noise + other.noise,
+            drift=self.drift + other.drift,
+            max_error=max(self.max_error, other.max_error),
+            clipped=self.clipped + other.clipped,
+            skipped=self.skipped + other.skipped,
+            histogram=self.histogram + other.histogram,
+        )
+
+
+def summarize(totals: Totals, shape: tuple[int, int], error_bound: float) -> Stats:
+    """The Stats of a whole matrix, with padding and skipped weights taken out of the histogram."""
+    count = shape[0] * shape[1] - totals.skipped
+    histogram = totals.histogram.to("cpu", copy=True)
     histogram[BINS // 2] -= histogram.sum() - count
-    sqnr_db = 10 * math.log10(signal / noise) if noise else math.inf
-    gain = 1 + drift / signal if signal else 1.0
+    sqnr_db = 10 * math.log10(totals.signal / totals.noise) if totals.noise else math.inf
+    gain = 1 + totals.drift / totals.signal if totals.signal else 1.0
     return Stats(
         sqnr_db=sqnr_db if count else math.nan,
         gain=gain if count else math.nan,
-        max_error=max_error,
-        clipped=clipped,
+        max_error=totals.max_error,
+        clipped=totals.clipped,
         count=count,
-        skipped=skipped,
+        skipped=totals.skipped,
         histogram=histogram,
         edges=(torch.arange(BINS + 1, dtype=torch.float64) - BINS // 2) / bins_per_unit(error_bound),
     )

@@ -1,0 +1,26 @@
+"""Floats to the nearest code of a narrow float format."""
+
+from functools import cache
+
+import torch
+
+from moe_inspector.codecs.elements import FORMATS, value_table
+
+
+@cache
+def magnitudes(element: str) -> torch.Tensor:
+    """The finite values from zero up. Each one's position is its code."""
+    positive = value_table(element).chunk(2)[0]
+    return positive[positive.isfinite()]
+
+
+def encode_elements(values: torch.Tensor, element: str, ties: str = "even") -> torch.Tensor:
+    """The nearest code to each float32, as uint8. Ties go to the even code or toward zero; large values saturate."""
+    grid = magnitudes(element).to(values.device)
+    midpoints = (grid[:-1] + grid[1:]) / 2
+    magnitude = values.abs().contiguous()
+    codes = torch.bucketize(magnitude, midpoints, out_int32=True)
+    if ties == "even":
+        ties_up = torch.bucketize(magnitude, midpoints, out_int32=True, right=True)
+        codes = torch.where(codes & 1 == 0, codes, ties_up)
+    return codes.to(torch.uint8) | values.signbit().to(torch.uint8) << (FORMATS[element].bits - 1)
