@@ -89,3 +89,21 @@ def test_a_pasted_command_becomes_the_target(show, expect):
     screen("textarea").fill("sglang serve x \\\n  --tp 4 --disable-shared-experts-fusion")
     screen("button:text-is('Check')").click()
     expect(screen(".mi-verdict")).to_contain_text("h100, TP 4: loads")
+
+
+def test_recipes_are_overlaid_and_the_result_is_split(show, expect):
+    screen = show()
+    screen.open_tab("Requant")
+    screen("label:has-text('Overlay all recipes') input").check()
+    expect(screen(".mi-table tr:has-text('sglang-cuda')")).to_contain_text("0.94")
+    expect(screen(".mi-table tr:has-text('one rank of 4')")).to_contain_text("[6144, 384]")
+    expect(screen(".mi-error-histogram .legendtext")).to_have_count(4)
+    assert all(screen.traces(plot) for plot in (".mi-values", ".mi-codes", ".mi-error-map"))
+
+
+def test_two_shared_experts_show_both_sets_of_columns(show, expect):
+    screen = show("sample:bailing-v3-two-shared-experts")
+    screen.open_tab("Routing")
+    expect(screen(".mi-shared-columns tr:has-text('correct') td:has-text('shared')")).to_have_count(2)
+    expect(screen(".mi-shared-columns tr:has-text('last column') td:has-text('shared')")).to_have_count(1)
+    assert all(screen.traces(plot) for plot in (".mi-margins", ".mi-router-errors"))

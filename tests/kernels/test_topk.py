@@ -208,3 +208,14 @@ def test_results_come_back_on_the_device_of_the_logits(backend, device):
 def test_wrong_arguments(arguments, message):
     with pytest.raises(UsageError, match=message):
         topk(**{"logits": torch.zeros(2, 8), "routing": Routing(top_k=2)} | arguments)
+
+
+@pytest.mark.parametrize("real", [0, 3, 5])
+def test_padded_tokens_are_not_routed(backend, real):
+    logits, routing = noise(5, 12), Routing(top_k=2, shared=2)
+    logits[real:] = NAN
+    weights, ids = topk(logits, routing, real_tokens=real, backend=backend)
+    assert_same_routes((weights[:real], ids[:real]), reference.route(logits[:real], routing))
+    assert (ids[real:].tolist(), weights[real:].tolist()) == ([[-1] * 4] * (5 - real), [[0] * 4] * (5 - real))
+    with pytest.raises(UsageError, match="from 0 to 5"):
+        topk(logits, routing, real_tokens=6)

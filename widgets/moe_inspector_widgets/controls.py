@@ -13,6 +13,10 @@ from moe_inspector.render.maps import ROLES, Layer
 from moe_inspector.render.summary import printable
 from moe_inspector_widgets.selection import one_of
 
+# Named here as well as in codecs, so that a panel can be built before torch is imported.
+FORMATS = ("mxfp4", "nvfp4", "mxfp8", "fp8-block", "int4-g128")
+RECIPES = ("quark", "ocp", "sglang-cuda", "sglang-rocm")
+
 
 def box(kind: type[ipywidgets.Box], classes: str, *children: ipywidgets.Widget) -> ipywidgets.Box:
     return kind(children, _dom_classes=classes.split())
@@ -28,6 +32,10 @@ def column(classes: str, *children: ipywidgets.Widget) -> ipywidgets.VBox:
 
 def dropdown(description: str, options: Sequence[Any] = (), **settings: Any) -> ipywidgets.Dropdown:
     return ipywidgets.Dropdown(description=description, options=options, layout={"width": "auto"}, **settings)
+
+
+def checkbox(description: str) -> ipywidgets.Checkbox:
+    return ipywidgets.Checkbox(description=description, indent=False, layout={"width": "auto"})
 
 
 def button(description: str, on_click: Callable[[], None], **settings: Any) -> ipywidgets.Button:

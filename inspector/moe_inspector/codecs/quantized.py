@@ -1,11 +1,13 @@
 """One matrix in memory, in a single layout whichever exporter wrote it."""
 
+import os
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import torch
 from msgspec import structs
 
+from moe_inspector.codecs import saving
 from moe_inspector.codecs.elements import decode
 from moe_inspector.model.scheme import WHOLE, Scheme
 
@@ -85,6 +87,19 @@ class Quantized:
         if self.global_scale is not None:
             values *= self.global_scale
         return values
+
+    def step_sizes(self) -> torch.Tensor:
+        """What an element of 1 is worth at each weight, (out, in)."""
+        scales = self.block_scales()
+        steps = torch.ones(self.shape, device=self.device) if scales is None else self._per_weight(scales)
+        return steps if self.global_scale is None else steps * self.global_scale
+
+    def save(self, path: str | os.PathLike[str], *, name: str = "module") -> None:
+        """Write a result of `requantize` as safetensors: `name.weight`, `name.weight_scale` and so on.
+
+        The file appears whole or not at all, and never in place of another.
+        """
+        saving.save(self, path, name)
 
     def _elements(self) -> torch.Tensor:
         codes = self.unpacked_codes()

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from moe_inspector.engines.launch import Launch, Slot
 from moe_inspector.engines.pipeline import reader_of
 from moe_inspector.model.findings import Outcome
-from moe_inspector.model.module import Group
+from moe_inspector.model.module import Group, Module
 from moe_inspector.model.scheme import Scheme
 
 _SIZE_ERROR = "The size of tensor a ({}) must match the size of tensor b ({}) at non-singleton dimension 1"
@@ -24,9 +24,13 @@ class Misfit(NamedTuple):
     fix: str = ""
 
 
+def is_cut_along_inputs(module: Module) -> bool:
+    return module.projection in _ROW_PARALLEL
+
+
 def split_size(group: Group) -> int:
     """The length of the axis that tensor parallelism cuts."""
-    if group.projection in _ROW_PARALLEL:
+    if is_cut_along_inputs(group):
         return group.shape[1]
     return group.shape[0] // 2 if group.projection == "gate_up" else group.shape[0]
 
@@ -34,7 +38,7 @@ def split_size(group: Group) -> int:
 def shard_shape(slot: Slot, scheme: Scheme, codes: str = "weight") -> list[int]:
     """One rank's share of one matrix, in the elements that hold it: bytes or 32-bit words if it is packed."""
     (rows, columns), ways = slot.group.shape, 1 if slot.group.projection in _REPLICATED else slot.ways
-    rows, columns = (rows, columns // ways) if slot.group.projection in _ROW_PARALLEL else (rows // ways, columns)
+    rows, columns = (rows, columns // ways) if is_cut_along_inputs(slot.group) else (rows // ways, columns)
     word = 32 if codes in _WORD_KEYS and scheme.integer else max(8, scheme.bits)
     return [rows, columns * scheme.bits // word]
 

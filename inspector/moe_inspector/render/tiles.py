@@ -6,6 +6,7 @@ from moe_inspector.analysis.requant_study import CHECKED_ROWS, RequantStudy
 from moe_inspector.analysis.routing_study import RoutingStudy
 from moe_inspector.render.html import fragment
 
+_REROUTED = "The share of tokens that get another set of experts."
 _AGREEMENT = {True: "same bytes", False: "DIFFERENT BYTES", None: "is the reference"}
 
 
@@ -37,9 +38,15 @@ def requant_tiles(study: RequantStudy) -> str:
 def routing_tiles(study: RoutingStudy) -> str:
     routing, load = study.router.routing, study.load.float()
     tiles = [
-        Tile("tokens", f"{study.tokens:,}", "Seeded Gaussian noise." if study.seeded_inputs else "Your hidden states."),
+        Tile(
+            "tokens",
+            f"{len(study.routes.ids):,}",
+            "Seeded Gaussian noise." if study.seeded_inputs else "Your hidden states.",
+        ),
         Tile("busiest expert", f"{float(load.max() / load.mean()):.2f} x even", "Its load over an even share."),
-        Tile("change experts", f"{study.changed:.2%}", "Tokens routed differently once logits are rounded to BF16."),
+        Tile("dead experts", str(len(study.dead_experts)), "Experts that got no token."),
+        Tile("rerouted by BF16 logits", f"{study.bf16_logits.changed:.2%}", _REROUTED),
+        Tile(f"rerouted by {study.router_format} router", f"{study.quantized_router.changed:.2%}", _REROUTED),
         Tile(f"time on {study.backend}", _duration(study.seconds), "TopK alone, without the router's matmul."),
     ]
     settings = [f"{routing.scoring} scores", f"top {routing.top_k} of {len(load)}"]

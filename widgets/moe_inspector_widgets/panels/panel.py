@@ -7,6 +7,8 @@ import ipywidgets
 from moe_inspector import Checkpoint, Report, api
 from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
+from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
@@ -56,6 +58,17 @@ class Panel(ipywidgets.VBox):
         if checkpoint is not None and report is not None:
             self._outdated = False
             self._status.guard(self._draw)(checkpoint, report)
+
+    def _clear(self, note: str) -> None:
+        """Empty every view, and say why."""
+        widgets = list(self.children)
+        for widget in widgets:
+            widgets += getattr(widget, "children", ())
+            if isinstance(widget, Plot):
+                widget.show(None)
+            elif isinstance(widget, Markup):
+                widget.html = ""
+        self._status.cancel(note=note)
 
     def _finding_cards(self, report: Report) -> str:
         return fragment("findings", report=report, selected=self._selection.finding, live=True, linked=not self._alone)

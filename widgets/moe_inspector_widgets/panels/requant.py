@@ -3,8 +3,19 @@ from typing import TYPE_CHECKING, ClassVar
 import ipywidgets
 
 from moe_inspector import Checkpoint, Report
+from moe_inspector.model.errors import UsageError
 from moe_inspector.model.progress import Progress
-from moe_inspector_widgets.controls import Controls, ModulePicker, backend_dropdown, dropdown
+from moe_inspector_widgets.controls import (
+    FORMATS,
+    RECIPES,
+    Controls,
+    ModulePicker,
+    backend_dropdown,
+    button,
+    checkbox,
+    dropdown,
+    row,
+)
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
@@ -20,32 +31,63 @@ class RequantPanel(Panel):
     follows: ClassVar = {"module"}
 
     def _build(self) -> list[ipywidgets.Widget]:
+        guard = self._status.guard
+        self._study: RequantStudy | None = None
         self._picker = ModulePicker(lambda module: self._selection.update(finding=None, module=module))
-        self._recipe, self._backend = dropdown("Recipe", ["quark", "ocp"]), backend_dropdown()
-        self._tiles, self._histogram = Markup(), Plot("mi-error-histogram")
-        options = Controls(self._picker, self._recipe, self._backend, on_change=self._redraw)
-        return [options, self._status, self._tiles, self._histogram]
+        self._to, self._recipe, self._backend = dropdown("To", FORMATS), dropdown("Recipe", RECIPES), backend_dropdown()
+        self._all_recipes, self._log = checkbox("Overlay all recipes"), checkbox("Log scale")
+        self._tp = dropdown("Split for TP", [1, 2, 4, 8, 16], value=4)
+        self._path = ipywidgets.Text("requantized.safetensors", description="File")
+        self._tiles, self._recipes, self._split = Markup(), Markup(), Markup()
+        self._plots = [Plot("mi-half", f"mi-{name}") for name in ("error-histogram", "values", "codes", "error-map")]
+        self._log.observe(guard(self._show_views), "value")
+        options = Controls(
+            self._picker, self._to, self._recipe, self._backend, self._all_recipes, on_change=self._redraw
+        )
+        options.children += (self._log,)
+        saving = row(self._path, button("Save", guard(self._save)))
+        below = Controls(self._tp, saving, on_change=guard(self._show_views))
+        return [options, self._status, self._tiles, self._recipes, row(*self._plots), below, self._split]
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
-        module = self._selection.module_or_default()
+        module, self._study = self._selection.module_or_default(), None
         if module is None:
-            self._tiles.html = ""
-            self._histogram.show(None)
-            self._status.cancel(note="This source has no matrix in a format that we can read.")
+            self._clear("This source has no matrix in a format that we can read.")
             return
         self._picker.show(checkpoint, module)
-        recipe, backend = self._recipe.value, self._backend.value
+        self._recipe.disabled = self._all_recipes.disabled = not self._to.value.startswith("mx")
+        options = {"to": self._to.value, "recipe": self._recipe.value, "backend": self._backend.value}
+        options["all_recipes"] = self._all_recipes.value
 
         def work(progress: Progress) -> "RequantStudy":
             from moe_inspector.analysis.requant_study import study_requant  # torch is slow to import.
 
-            return study_requant(checkpoint, module, recipe=recipe, backend=backend, progress=progress)
+            return study_requant(checkpoint, module, progress=progress, **options)
 
         self._status.run("Requantizing", work, self._show)
 
     def _show(self, study: "RequantStudy") -> None:
-        from moe_inspector.render.figures.requant import error_histogram
-        from moe_inspector.render.tiles import requant_tiles
+        self._study = study
+        self._show_views()
 
-        self._tiles.html = requant_tiles(study)
-        self._histogram.show(error_histogram(study))
+    def _show_views(self, _change: object = None) -> None:
+        if (study := self._study) is None:
+            return
+        from moe_inspector.render import tables, tiles
+        from moe_inspector.render.figures import requant as figures
+
+        self._tiles.html = tiles.requant_tiles(study)
+        self._recipes.html, self._split.html = tables.recipe_table(study), tables.split_table(study, self._tp.value)
+        self._plots[0].show(figures.error_histogram(study, log=self._log.value))
+        for plot, draw in zip(
+            self._plots[1:], (figures.values_figure, figures.codes_figure, figures.error_map), strict=True
+        ):
+            plot.show(draw(study))
+
+    def _save(self) -> None:
+        if self._study is None or self._study.synthetic:
+            raise UsageError("Only a result from real weights can be saved. Open the checkpoint's folder or Hub id.")
+        module, path = self._study.module, self._path.value
+        name = module.name if module.experts is None else f"{module.name}.{module.expert}"
+        self._study.result.quantized.save(path, name=name)
+        self._status.cancel(note=f"Saved {path}.")

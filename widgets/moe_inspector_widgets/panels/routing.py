@@ -5,7 +5,7 @@ import ipywidgets
 from moe_inspector import Checkpoint, Report
 from moe_inspector.model.progress import Progress
 from moe_inspector.render.maps import Layer
-from moe_inspector_widgets.controls import Controls, backend_dropdown, dropdown, row
+from moe_inspector_widgets.controls import FORMATS, Controls, backend_dropdown, dropdown, row
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
@@ -22,10 +22,11 @@ class RoutingPanel(Panel):
 
     def _build(self) -> list[ipywidgets.Widget]:
         self._layer, self._backend = dropdown("Layer"), backend_dropdown()
-        self._controls = Controls(self._layer, self._backend, on_change=self._status.guard(self._route))
-        self._tiles = Markup()
-        self._load, self._errors = Plot("mi-half", "mi-load"), Plot("mi-half", "mi-weight-errors")
-        return [self._controls, self._status, self._tiles, row(self._load, self._errors)]
+        self._format = dropdown("Quantize the router to", FORMATS, value="fp8-block")
+        self._controls = Controls(self._layer, self._format, self._backend, on_change=self._status.guard(self._route))
+        self._tiles, self._shared = Markup(), Markup("mi-shared-columns")
+        self._plots = [Plot("mi-half", f"mi-{name}") for name in ("load", "margins", "weight-errors", "router-errors")]
+        return [self._controls, self._status, self._tiles, self._shared, row(*self._plots)]
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         routers = {Layer.of(router): router.name for router in checkpoint.routers}
@@ -40,26 +41,30 @@ class RoutingPanel(Panel):
 
     def _route(self) -> None:
         checkpoint, name, backend = self._selection.checkpoint, self._layer.value, self._backend.value
-        hidden_states = self._selection.hidden_states
+        hidden_states, to = self._selection.hidden_states, self._format.value
         if checkpoint is None or name is None:
-            self._tiles.html = ""
-            self._load.show(None)
-            self._errors.show(None)
-            self._status.cancel(note="This checkpoint has no router.")
+            self._clear("This checkpoint has no router.")
             return
 
         def work(progress: Progress) -> "RoutingStudy":
             from moe_inspector.analysis.router import load_router  # torch is slow to import.
             from moe_inspector.analysis.routing_study import study_routing
 
-            return study_routing(load_router(checkpoint, name), hidden_states, backend=backend, progress=progress)
+            router = load_router(checkpoint, name)
+            return study_routing(router, hidden_states, router_format=to, backend=backend, progress=progress)
 
         self._status.run("Routing", work, self._show)
 
     def _show(self, study: "RoutingStudy") -> None:
-        from moe_inspector.render.figures.routing import load_figure, weight_error_figure
-        from moe_inspector.render.tiles import routing_tiles
+        from moe_inspector.render import tables, tiles
+        from moe_inspector.render.figures import routing as figures
 
-        self._tiles.html = routing_tiles(study)
-        self._load.show(load_figure(study))
-        self._errors.show(weight_error_figure(study))
+        self._tiles.html, self._shared.html = tiles.routing_tiles(study), tables.shared_columns_table(study)
+        views = (
+            figures.load_figure,
+            figures.margin_figure,
+            figures.weight_error_figure,
+            figures.quantized_router_figure,
+        )
+        for plot, draw in zip(self._plots, views, strict=True):
+            plot.show(draw(study))

@@ -13,7 +13,12 @@ __all__ = ["topk"]
 
 
 def topk(
-    logits: torch.Tensor, routing: Routing, *, bias: torch.Tensor | None = None, backend: str = "auto"
+    logits: torch.Tensor,
+    routing: Routing,
+    *,
+    bias: torch.Tensor | None = None,
+    real_tokens: int | None = None,
+    backend: str = "auto",
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Route tokens, given their `[tokens, experts]` logits and an optional `[experts]` bias.
 
@@ -34,12 +39,20 @@ def topk(
     logit scores 0, stays out of the softmax and ranks last, whatever its bias. A bias of NaN or minus
     infinity also ranks its expert last. A token's ids are always valid, distinct and in its kept groups.
 
+    Padding. Rows from `real_tokens` on are not routed: all their columns hold id -1 and weight 0.
+
     Raises `UsageError` if the arguments do not fit together, and `BackendUnavailable` if the backend
     that was asked for cannot run.
     """
     _check_tensors(logits, bias)
     tokens, experts = logits.shape
     _check_routing(routing, experts)
+    if real_tokens is not None:
+        if type(real_tokens) is not int or not 0 <= real_tokens <= tokens:
+            raise UsageError(f"real_tokens must be a whole number from 0 to {tokens}, not {real_tokens!r}.")
+        weights, ids = topk(logits[:real_tokens], routing, bias=bias, backend=backend)
+        below = (0, 0, 0, tokens - real_tokens)
+        return torch.nn.functional.pad(weights, below), torch.nn.functional.pad(ids, below, value=-1)
     backend, device = choose(backend, logits.device)
 
     route: Callable[[torch.Tensor, Routing, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]

@@ -1,6 +1,7 @@
 """What every figure shares."""
 
 import html
+from itertools import pairwise
 from typing import Any
 
 import plotly.graph_objects as go
@@ -33,3 +34,11 @@ def figure(traces: list[Any], *, title: str | None = None, height: int = 280, **
         "bargap": 0,
     }
     return go.Figure(data=traces, layout=base | layout)
+
+
+def bars(x: list[Any], y: list[Any], colour: str | list[str], hover: str) -> go.Bar:
+    return go.Bar(x=x, y=y, marker={"color": colour, "line": {"width": 0}}, hovertemplate=f"{hover}<extra></extra>")
+
+
+def centres(edges: list[float]) -> list[float]:
+    return [(low + high) / 2 for low, high in pairwise(edges)]

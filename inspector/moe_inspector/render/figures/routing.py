@@ -3,53 +3,82 @@
 import plotly.graph_objects as go
 import torch
 
-from moe_inspector.analysis.routing_study import RoutingStudy
-from moe_inspector.render.figures.base import SERIES, STRONG, axis, figure
+from moe_inspector.analysis.routing_study import Disturbance, RoutingStudy
+from moe_inspector.render.figures.base import SERIES, STRONG, axis, bars, centres, figure
+from moe_inspector.render.palette import SEVERITY_COLOURS
 
 _BINS = 81
+_SHADES = (SERIES[0], SERIES[4])
 
 
 def load_figure(study: RoutingStudy) -> go.Figure:
-    bars = go.Bar(
-        y=study.load.tolist(),
-        marker={"color": SERIES[0], "line": {"width": 0}},
-        hovertemplate="expert %{x}: %{y} tokens<extra></extra>",
+    """Groups alternate in shade, and carry their share of the tokens."""
+    load, groups = study.load.tolist(), study.router.routing.groups
+    size, even = len(load) // groups, sum(load) / len(load)
+    shades = [_SHADES[expert // size % 2] for expert in range(len(load))]
+    dead = go.Scatter(
+        x=study.dead_experts,
+        y=[0] * len(study.dead_experts),
+        mode="markers",
+        marker={"symbol": "x", "color": SEVERITY_COLOURS["error"]},
+        cliponaxis=False,
+        hovertemplate="expert %{x} got no token<extra></extra>",
     )
-    even = float(study.load.float().mean())
+    shares = [
+        {
+            "x": (group + 0.5) * size,
+            "y": 1,
+            "yref": "paper",
+            "showarrow": False,
+            "text": f"{sum(load[group * size :][:size]) / sum(load):.1%}",
+        }
+        for group in range(groups if 1 < groups <= 16 else 0)
+    ]
+    line = {"color": STRONG, "dash": "dash"}
     return figure(
-        [bars],
-        title=f"Load per expert{_origin(study)}",
+        [bars(list(range(len(load))), load, shades, "expert %{x}: %{y} tokens"), dead],
+        title=f"Load per expert{' and group' * (groups > 1)}{_origin(study)}",
         xaxis=axis("expert (dashed: an even load)", showgrid=False),
+        yaxis=axis("tokens", range=[0, 1.18 * max(load)]),
+        shapes=[{"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": even, "y1": even, "line": line}],
+        annotations=shares,
+        bargap=0.15 if len(load) <= 64 else 0,
+    )
+
+
+def margin_figure(study: RoutingStudy) -> go.Figure:
+    return figure(
+        [_histogram(study.margins, SERIES[2], "tokens", both_signs=False)],
+        title=f"Margin to the first expert left out{_origin(study)}",
+        xaxis=axis("difference in score; small margins flip easily", exponentformat="e"),
         yaxis=axis("tokens"),
-        shapes=[
-            {
-                "type": "line",
-                "xref": "paper",
-                "x0": 0,
-                "x1": 1,
-                "y0": even,
-                "y1": even,
-                "line": {"color": STRONG, "dash": "dash"},
-            }
-        ],
-        bargap=0.15 if len(study.load) <= 64 else 0,
     )
 
 
 def weight_error_figure(study: RoutingStudy) -> go.Figure:
-    errors = study.weight_errors[study.weight_errors.isfinite()]
-    bound = (float(errors.abs().max()) if len(errors) else 0) or 1e-6
-    bars = go.Bar(
-        x=torch.linspace(-bound, bound, 2 * _BINS + 1)[1::2].tolist(),
-        y=torch.histc(errors, _BINS, -bound, bound).tolist(),
-        marker={"color": SERIES[1], "line": {"width": 0}},
-        hovertemplate="%{y} weights near %{x:.2e}<extra></extra>",
-    )
+    return _errors(study.bf16_logits, f"With BF16 logits{_origin(study)}", SERIES[1])
+
+
+def quantized_router_figure(study: RoutingStudy) -> go.Figure:
+    return _errors(study.quantized_router, f"With the router in {study.router_format}{_origin(study)}", SERIES[3])
+
+
+def _errors(disturbance: Disturbance, title: str, colour: str) -> go.Figure:
     return figure(
-        [bars],
-        title=f"Weight error with BF16 logits{_origin(study)}",
-        xaxis=axis("change in an expert's weight", exponentformat="e"),
+        [_histogram(disturbance.weight_errors, colour, "weights", both_signs=True)],
+        title=title,
+        xaxis=axis("error in a chosen expert's weight", exponentformat="e"),
         yaxis=axis("weights"),
+    )
+
+
+def _histogram(values: torch.Tensor, colour: str, noun: str, *, both_signs: bool) -> go.Bar:
+    finite = values[values.isfinite()]
+    high = (float(finite.abs().max()) if len(finite) else 0) or 1e-6
+    low = -high if both_signs else 0
+    counts = torch.histc(finite, _BINS, low, high).tolist()
+    return bars(
+        centres(torch.linspace(low, high, _BINS + 1).tolist()), counts, colour, f"%{{y}} {noun} near %{{x:.2e}}"
     )
 
 
