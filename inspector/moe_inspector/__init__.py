@@ -20,6 +20,7 @@ from moe_inspector.model.scheme import Scheme
 
 if TYPE_CHECKING:
     from moe_inspector.analysis.reading import read
+    from moe_inspector.analysis.sweep import Sweep, sweep
     from moe_inspector.codecs.quantized import Quantized
     from moe_inspector.kernels.requant import requantize
     from moe_inspector.kernels.topk import topk
@@ -35,20 +36,24 @@ __all__ = [
     "Report",
     "Routing",
     "Scheme",
+    "Sweep",
     "Target",
     "check",
     "open",
     "plan",
     "read",
     "requantize",
+    "sweep",
     "topk",
 ]
 
 # These import torch, which takes longer than a whole check.
 _HEAVY = {
     "Quantized": "codecs.quantized",
+    "Sweep": "analysis.sweep",
     "read": "analysis.reading",
     "requantize": "kernels.requant",
+    "sweep": "analysis.sweep",
     "topk": "kernels.topk",
 }
 

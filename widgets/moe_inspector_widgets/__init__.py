@@ -5,5 +5,6 @@ from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
+from moe_inspector_widgets.panels.sweep import SweepPanel
 
-__all__ = ["Inspector", "LaunchPanel", "MapPanel", "RequantPanel", "RoutingPanel"]
+__all__ = ["Inspector", "LaunchPanel", "MapPanel", "RequantPanel", "RoutingPanel", "SweepPanel"]

@@ -15,10 +15,11 @@ from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
+from moe_inspector_widgets.panels.sweep import SweepPanel
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
-_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel)
+_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel, SweepPanel)
 _TITLES = [panel.title for panel in _PANELS]
 _PATIENCE_SECONDS = 2.0
 

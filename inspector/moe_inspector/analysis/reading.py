@@ -29,7 +29,7 @@ def read(
     if not checkpoint.has_weights:
         raise NoWeights(f"{checkpoint.source} holds no weights. Open the checkpoint's folder or Hub id instead.")
     load: Callable[..., torch.Tensor] = partial(load_part, checkpoint, whole, expert=_which_expert(wanted, expert))
-    quantized = _decode(whole, load)
+    quantized = decode_module(whole, load)
     if wanted.projection != whole.projection and whole.storage is not None:
         quantized = quantized.rows(half_rows(whole, wanted.projection))
     if device is None:
@@ -61,7 +61,7 @@ def _which_expert(module: Module, expert: int | None) -> int | None:
     return int(expert)
 
 
-def _decode(module: Module, load: Callable[..., torch.Tensor]) -> Quantized:
+def decode_module(module: Module, load: Callable[..., torch.Tensor]) -> Quantized:
     scheme, storage = module.stored, module.storage
     tensors = ", ".join(map(str, module.tensors))
     if scheme is None or storage is None:

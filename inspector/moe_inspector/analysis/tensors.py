@@ -1,13 +1,14 @@
 """A module's stored tensors, as torch tensors."""
 
 import math
+from typing import Protocol
 
 import torch
 
-from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.errors import SourceError
 from moe_inspector.model.module import Module
 from moe_inspector.model.storage import Part
+from moe_inspector.sources.contents import Contents
 
 _DTYPES = {
     "F64": torch.float64,
@@ -21,7 +22,13 @@ _DTYPES = {
 }
 
 
-def load_part(checkpoint: Checkpoint, module: Module, part: Part, expert: int | None = None) -> torch.Tensor:
+class Opened(Protocol):
+    """A Checkpoint, or an excerpt of one."""
+
+    contents: Contents
+
+
+def load_part(checkpoint: Opened, module: Module, part: Part, expert: int | None = None) -> torch.Tensor:
     """One tensor, or of a stacked one only this expert's bytes. Dtypes of a byte or less come as uint8."""
     one = part if expert is None else part.of_one(module.experts)
     pieces = 1 if one is part else module.experts or 1

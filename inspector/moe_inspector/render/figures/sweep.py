@@ -1,0 +1,124 @@
+"""A sweep as a map of layers by expert. The other roles stand to the left of expert 0, at negative x."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import plotly.graph_objects as go
+
+from moe_inspector.analysis.sweep import Row, Sweep
+from moe_inspector.analysis.sweep.rows import pool, worst_first
+from moe_inspector.render.figures.base import STRONG, axis, figure
+from moe_inspector.render.maps import MAX_EXPERTS, Layer
+from moe_inspector.render.palette import SEVERITY_COLOURS
+from moe_inspector.render.sweep import decibels, extent
+
+_SELECTED = "#e5339b"
+_DIVERGING = [[0, "#b35806"], [0.5, "#d9d9d9"], [1, "#2166ac"]]
+
+
+class SweepMap:
+    """A cell pools the projections of one expert, or of one other role."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._roles = [role for role in sweep.by_role if role != "routed"]
+        homes = [Layer(row.stack, row.layer or 0) for row in sweep.rows]
+        self._layers = {layer: y for y, layer in enumerate(dict.fromkeys(homes))}
+        self._cells: dict[tuple[int, int], list[Row]] = defaultdict(list)
+        for row, layer in zip(sweep.rows, homes, strict=True):
+            x = row.expert or 0 if row.role == "routed" else self._roles.index(row.role) - len(self._roles)
+            if x < MAX_EXPERTS:
+                self._cells[x, self._layers[layer]].append(row)
+        self._pooled = {cell: pool(rows) for cell, rows in self._cells.items()}
+
+    def worst_at(self, x: int, y: int) -> Row | None:
+        return min(self._cells.get((x, y), ()), key=worst_first, default=None)
+
+    def figure(self, measure: str = "sqnr_db", selected: Row | None = None) -> go.Figure:
+        """`measure` is sqnr_db or gain."""
+        shades = {cell: getattr(figures, measure) for cell, figures in self._pooled.items()}
+        shades = {cell: value for cell, value in shades.items() if math.isfinite(value)}
+        experts = max((x for x, _ in self._cells), default=-1) + 1
+        split = (0.07 * len(self._roles) if experts else 1.0) if self._roles else 0.0
+        traces, axes = [], {}
+        for name, columns, domain, ticks in (
+            ("x", range(experts), [min(split + 0.015, 0.9) if split else 0, 1], _expert_ticks(experts)),
+            ("x2", range(-len(self._roles), 0), [0, split], self._role_ticks()),
+        ):
+            if columns:
+                traces += [trace | {"xaxis": name} for trace in self._traces(columns, shades, selected)]
+                span = [columns[0] - 0.5, columns[-1] + 0.5]
+                axes[f"xaxis{name[1:]}"] = axis(domain=domain, range=span, showgrid=False, anchor="y", **ticks)
+        layers = list(self._layers)
+        shown = range(0, len(layers), max(1, len(layers) // 12))
+        return figure(
+            traces,
+            title=f"{'Gain' if measure == 'gain' else 'SQNR'} by layer and expert: {extent(self._sweep)}",
+            height=min(max(13 * len(layers), 26 * min(len(layers), 8)), 480) + 100,
+            coloraxis=_colours(measure, list(shades.values())),
+            yaxis=axis(
+                range=[len(layers) - 0.5, -0.5],
+                showgrid=False,
+                anchor="x2" if self._roles else "x",
+                tickvals=list(shown),
+                ticktext=[f"{layers[y]} " for y in shown],
+            ),
+            **axes,
+        )
+
+    def _role_ticks(self) -> dict[str, Any]:
+        return {"tickvals": list(range(-len(self._roles), 0)), "ticktext": self._roles, "fixedrange": True}
+
+    def _traces(self, xs: range, shades: dict[tuple[int, int], float], selected: Row | None) -> list[dict[str, Any]]:
+        ys, cells = range(len(self._layers)), [cell for cell in self._cells if cell[0] in xs]
+        heatmap = {
+            "type": "heatmap",
+            "x": list(xs),
+            "y": list(ys),
+            "z": [[shades.get((x, y)) for x in xs] for y in ys],
+            "text": [[self._hover(x, layer) for x in xs] for layer in self._layers],
+            "hoverinfo": "text",
+            "hoverongaps": True,
+            "coloraxis": "coloraxis",
+            "xgap": int(len(xs) < 130),
+            "ygap": int(len(ys) < 70),
+        }
+        marks = (
+            ("unchanged", [c for c in cells if c not in shades], {"symbol": "circle", "size": 4, "color": STRONG}),
+            (
+                "not finite",
+                [c for c in cells if self._pooled[c].not_finite or self._pooled[c].sqnr_db == -math.inf],
+                {"symbol": "x", "size": 11, "color": SEVERITY_COLOURS["error"]},
+            ),
+            (
+                "selected",
+                [c for c in cells if any(row is selected for row in self._cells[c])],
+                {"symbol": "circle-open", "size": 18, "color": _SELECTED, "line": {"width": 3}},
+            ),
+        )
+        dots = {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "cliponaxis": False}
+        return [heatmap] + [
+            dots | {"name": name, "x": [x for x, _ in at], "y": [y for _, y in at], "marker": marker}
+            for name, at, marker in marks
+            if at
+        ]
+
+    def _hover(self, x: int, layer: Layer) -> str:
+        if (figures := self._pooled.get((x, self._layers[layer]))) is None:
+            return ""
+        what = f"expert {x}" if x >= 0 else self._roles[x]
+        return f"<b>{layer}, {what}</b><br>{decibels(figures)}, gain {figures.gain:.4f}"
+
+
+def _expert_ticks(experts: int) -> dict[str, Any]:
+    return {"title": "expert", "tickformat": "d"} | ({"dtick": 1} if experts <= 16 else {})
+
+
+def _colours(measure: str, shades: list[float]) -> dict[str, Any]:
+    bar = {"thickness": 12, "outlinewidth": 0, "title": {"text": "gain" if measure == "gain" else "dB"}}
+    if measure == "gain":
+        reach = max([1e-4, *(abs(shade - 1) for shade in shades)])
+        return {"colorscale": _DIVERGING, "cmin": 1 - reach, "cmax": 1 + reach, "colorbar": bar}
+    # Reversed, so that the worst cells are the bright ones in either theme.
+    return {"colorscale": "Viridis", "reversescale": True, "colorbar": bar, "showscale": bool(shades)}
