@@ -24,6 +24,10 @@ class Stats:
     """How many weights were measured."""
     skipped: int
     """How many were not, because their group holds a NaN or an infinity."""
+    signal: float = field(repr=False)
+    """sum x^2. With `noise`, it lets several matrices be pooled."""
+    noise: float = field(repr=False)
+    """sum (q - x)^2."""
     histogram: torch.Tensor = field(repr=False)
     """256 int64 counts of (q - x) / scale, where scale is that of the weight's new group. On the CPU."""
     edges: torch.Tensor = field(repr=False)
@@ -75,6 +79,8 @@ def summarize(totals: Totals, shape: tuple[int, int], error_bound: float) -> Sta
         clipped=totals.clipped,
         count=count,
         skipped=totals.skipped,
+        signal=totals.signal,
+        noise=totals.noise,
         histogram=histogram,
         edges=(torch.arange(BINS + 1, dtype=torch.float64) - BINS // 2) / bins_per_unit(error_bound),
     )
