@@ -117,3 +117,15 @@ def test_no_rule_names_an_architecture():
     files = list(Path(mi.__file__).parent.rglob("rules/*.py"))
     assert len(files) > 30
     assert {file.name: found for file in files if (found := pattern.findall(file.read_text()))} == {}
+
+
+@pytest.mark.parametrize(("module", "outcome"), [("o_proj", "silently wrong"), ("input_layernorm", "crashes")])
+def test_vllm_notices_a_missing_norm_but_not_a_missing_linear(module, outcome):
+    model = moe(layers=6).configure(architectures=["Glm4MoeForCausalLM"]).without(f"*.2.*{module}")
+    assert mi.check(model.open(), mi.Target(engine="vllm", gpu="h100")).outcome == outcome
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("Glm4MoeForCausalLM", "silently wrong"), ("New", "not checked")])
+def test_a_scales_name_is_judged_only_for_a_loader_that_we_know(name, outcome):
+    model = moe(width=128).store(LINEARS, FP8_BLOCK).declare(fp8()).configure(architectures=[name])
+    assert mi.check(model.open(), mi.Target(engine="sglang", gpu="h100")).outcome == outcome

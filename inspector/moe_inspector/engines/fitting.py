@@ -102,7 +102,9 @@ def _scale_misfit(launch: Launch, slot: Slot) -> Misfit | None:
     bytes_for_floats = buffer.scale_bytes is False and _scales_are(group, "U8")
     retyping = " and store them as F8_E8M0 or F32, since it would take U8 bytes for numbers" * bytes_for_floats
     # A stacked tensor's companions are named by each model's own loader.
-    if name not in buffer.scales and group.experts is None:
+    if name not in buffer.scales and launch.model is None:
+        launch.cannot_tell(f"whether this model's loader takes {name} for {wanted}")
+    elif name not in buffer.scales and group.experts is None:
         account = f"looks for {wanted}, so each {name} tensor is dropped and the scales are never filled"
         return _stray(launch, slot, "stray", account, name)._replace(fix=f"Rename {name} to {wanted}{retyping}.")
     place = launch.engine.expert_loader if slot.among_experts else launch.engine.linear_loader

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.dialects.declaration import Declaration, Spec
 from moe_inspector.engines.target import Options, Target
-from moe_inspector.model.findings import Outcome
+from moe_inspector.model.findings import Finding, Outcome
 from moe_inspector.model.module import Group
 
 Stray = Literal["silent", "warning", "crash"]
@@ -37,15 +37,18 @@ class Model:
     pads: tuple[str, ...] = ()
     """The roles whose shards it pads to whole blocks."""
     tp_at_most_experts: bool = False
-    checks_absences: Literal["never", "unquantized", "always"] = "never"
-    """When it stops at a parameter that no tensor has filled."""
+    checks_absences: Literal["never", "norms", "always"] = "never"
+    """When it stops at a parameter that no tensor has filled. "norms": only in an unquantized model,
+    and not for a module that has a quant method, as even unquantized linears and experts do."""
     checks_draft: bool = False
     plain_draft_methods: tuple[str, ...] = ()
     """The methods under which the draft is built unquantized."""
 
-    def notices_absences(self, launch: "Launch", stack: str, rule: str = "") -> bool:
-        always = self.checks_absences == "always" or (stack == "draft" and self.checks_draft)
-        return always or (self.checks_absences == "unquantized" and launch.method is None)
+    def notices_absences(self, launch: "Launch", finding: Finding) -> bool:
+        if self.checks_absences == "always" or (finding.stack == "draft" and self.checks_draft):
+            return True
+        only_matrices = finding.rule != "missing-layers" and all(group.role != "norm" for group in finding.groups)
+        return self.checks_absences == "norms" and launch.method is None and not only_matrices
 
 
 class Ways(NamedTuple):

@@ -97,6 +97,6 @@ def _with_usual_outcome(finding: Finding, launch: Launch) -> Finding:
     citation = launch.model.loader if launch.model else launch.engine.linear_loader
     if finding.outcome is not None:
         return replace(finding, citation=citation)
-    checks = launch.model and launch.model.notices_absences(launch, finding.stack, finding.rule)
+    checks = launch.model and launch.model.notices_absences(launch, finding)
     is_unnoticed = finding.rule in _UNNOTICED_ABSENCES and not checks
     return replace(finding, outcome="silent" if is_unnoticed else "crash", citation=citation)

@@ -35,6 +35,8 @@ class Settings:
         value = self.get(*keys)
         if isinstance(value, list) and value:
             value = value[0]
+        if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 19:
+            value = int(value)
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         return value if type(value) is int and 0 <= value < _LARGEST else None

@@ -30,6 +30,8 @@ def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
         # DeepSeek's loader renames weight_scale, which helps only outside the MLPs.
         aliases = ("weight_scale",) if record_of(launch.model).joins_attention and group.role == "attention" else ()
         buffer = replace(buffer, scales=("weight_scale_inv", *aliases), scale_bytes=False)
+    if launch.method == "modelopt_mixed" and scheme == MXFP8:
+        buffer = replace(buffer, scales=("weight_scale_inv",))  # It hands these to the fp8 method.
     if group.role != "routed":
         return replace(buffer, needs=_linear_needs(launch, scheme, group), remark=_linear_remark(launch, spec, scheme))
     if (methods := record_of(launch.model).expert_methods) and launch.method not in methods:

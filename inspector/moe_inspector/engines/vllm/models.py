@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from moe_inspector.engines.launch import Launch, Model
+from moe_inspector.engines.launch import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,10 +17,6 @@ class VllmModel(Model):
     ignores_by_suffix: bool = False
     """Under block FP8, an entry of the ignore list matches the last parts of a name."""
 
-    def notices_absences(self, launch: Launch, stack: str, rule: str = "") -> bool:
-        """track_weights_loading exempts every module with a quant_method, which unquantized experts have too."""
-        return rule != "missing-experts" and super().notices_absences(launch, stack, rule)
-
 
 def _model(file: str, *classes: str) -> VllmModel:
     return VllmModel(
@@ -28,7 +24,7 @@ def _model(file: str, *classes: str) -> VllmModel:
         loader=f"{file if '/' in file else f'model_executor/models/{file}'}.py::load_weights",
         stray_text="There is no module or parameter named",
         stray_expert_text="has no parameter",
-        checks_absences="unquantized",
+        checks_absences="norms",
     )
 
 
@@ -50,7 +46,10 @@ def _qwen_next(file: str, *classes: str) -> VllmModel:
     return replace(_fusing(file, *classes), tp_at_most_experts=True, guards_mx_shared=True)
 
 
-_M3 = _model("models/minimax_m3/nvidia/model", "MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration")
+_M3 = replace(
+    _model("models/minimax_m3/nvidia/model", "MiniMaxM3SparseForCausalLM", "MiniMaxM3SparseForConditionalGeneration"),
+    scale_aliases=("weight_scale_inv",),
+)
 MODELS = (
     _by_hand(
         _fusing("deepseek_v2", "DeepseekV2ForCausalLM", "DeepseekV3ForCausalLM", "KimiK25ForConditionalGeneration")
