@@ -16,7 +16,7 @@ from moe_inspector.kernels.requant import requantize
 from moe_inspector.model.errors import SourceError, UsageError
 from moe_inspector.sources.contents import Contents
 
-_WEIGHTS_AT_ONCE = 1 << 19
+_WEIGHTS_AT_ONCE = 1 << 16
 
 
 class Excerpt:

@@ -14,6 +14,7 @@ from moe_inspector.render.palette import SEVERITY_COLOURS
 from moe_inspector.render.sweep import decibels, extent
 
 _SELECTED = "#e5339b"
+_SIGNS = {"unchanged": "•", "not finite": "✕"}
 _DIVERGING = [[0, "#b35806"], [0.5, "#d9d9d9"], [1, "#2166ac"]]
 
 
@@ -50,12 +51,15 @@ class SweepMap:
                 traces += [trace | {"xaxis": name} for trace in self._traces(columns, shades, selected)]
                 span = [columns[0] - 0.5, columns[-1] + 0.5]
                 axes[f"xaxis{name[1:]}"] = axis(domain=domain, range=span, showgrid=False, anchor="y", **ticks)
+        marked = {trace.get("name") for trace in traces}
+        key = "".join(f" \N{EM SPACE}{sign} {name}" for name, sign in _SIGNS.items() if name in marked)
         layers = list(self._layers)
         shown = range(0, len(layers), max(1, len(layers) // 12))
         return figure(
             traces,
-            title=f"{'Gain' if measure == 'gain' else 'SQNR'} by layer and expert: {extent(self._sweep)}",
-            height=min(max(13 * len(layers), 26 * min(len(layers), 8)), 480) + 100,
+            title=f"{'Gain' if measure == 'gain' else 'SQNR'} by layer and expert: {extent(self._sweep)}{key}",
+            height=min(max(13 * len(layers), 180), 480) + 100,
+            uirevision=id(self),  # A click redraws, and must not undo a zoom.
             coloraxis=_colours(measure, list(shades.values())),
             yaxis=axis(
                 range=[len(layers) - 0.5, -0.5],
@@ -117,6 +121,9 @@ def _expert_ticks(experts: int) -> dict[str, Any]:
 
 def _colours(measure: str, shades: list[float]) -> dict[str, Any]:
     bar = {"thickness": 12, "outlinewidth": 0, "title": {"text": "gain" if measure == "gain" else "dB"}}
+    if measure == "gain" and shades and (max(shades) < 1 or min(shades) > 1):
+        # A scale centred on 1 would paint a common bias in one flat colour.
+        return {"colorscale": "Viridis", "reversescale": max(shades) < 1, "colorbar": bar}
     if measure == "gain":
         reach = max([1e-4, *(abs(shade - 1) for shade in shades)])
         return {"colorscale": _DIVERGING, "cmin": 1 - reach, "cmax": 1 + reach, "colorbar": bar}
