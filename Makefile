@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: lab test lint install
+.PHONY: lab test bench gpu lint install
 
 # make lab SOURCE=path/to/checkpoint ARGS=--no-browser
 lab: $(VENV)/.installed
@@ -12,6 +12,16 @@ lab: $(VENV)/.installed
 # make test ARGS="-k requant"
 test: install
 	$(BIN)/pytest $(ARGS)
+
+# make bench ARGS=--no-compile
+bench: install
+	$(BIN)/python benchmarks/kernels.py $(ARGS)
+
+gpu: install
+	@$(BIN)/python -c 'import sys; from moe_inspector.kernels.backends import why_no_gpu; \
+		reason = why_no_gpu(); sys.exit(reason and f"make gpu needs a GPU, but {reason}. Try make test or make bench.")'
+	env -u TRITON_INTERPRET $(BIN)/pytest tests/kernels
+	$(BIN)/python benchmarks/kernels.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

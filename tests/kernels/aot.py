@@ -31,6 +31,8 @@ class Build:
     """The widths of the loads from global memory, ascending."""
     registers: int
     spilled_bytes: int
+    offset_bits: list[int]
+    """The widths of the offsets added to the source, codes and scales pointers, ascending."""
 
 
 def compile_ahead(kernel, signature, constants, *, divisible=(), targets=tuple(TARGETS), **options):
@@ -67,7 +69,19 @@ def _compile(kernel, signature, constants, divisible, targets, options):
     for target in targets:
         source = ASTSource(function, types, constants, attributes)
         code = triton.compile(source, target=GPUTarget(*TARGETS[target]), options=options).asm
-        yield target, _read_nvidia(code) if target.startswith("sm_") else _read_amd(code["amdgcn"])
+        usage = _read_nvidia(code) if target.startswith("sm_") else _read_amd(code["amdgcn"])
+        yield target, Build(**usage, offset_bits=_offset_bits(code["ttir"]))
+
+
+def _offset_bits(ir):
+    """Follow the matrix pointers through Triton's IR, where each value is defined before its use."""
+    pointers, widths = {"%source_ptr", "%source_scales_ptr", "%codes_ptr", "%scales_ptr"}, set()
+    for result, operation, operand, rest in re.findall(r"(%\w+) = tt\.(splat|broadcast|addptr) (%\w+)(.*)", ir):
+        if operand in pointers:
+            pointers.add(result)
+            if operation == "addptr":
+                widths.add(_number(r"i(\d+)>? loc", rest))
+    return sorted(widths)
 
 
 def _read_nvidia(code):
@@ -78,21 +92,21 @@ def _read_nvidia(code):
         binary = Path(folder, "kernel.cubin")
         binary.write_bytes(code["cubin"])
         usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", binary], text=True)
-    return Build(
-        load_bits=sorted({int(lanes or 1) * int(bits) for lanes, bits in loads}),
-        registers=_number(r"REG:(\d+)", usage),
-        spilled_bytes=_number(r"STACK:(\d+)", usage),
-    )
+    return {
+        "load_bits": sorted({int(lanes or 1) * int(bits) for lanes, bits in loads}),
+        "registers": _number(r"REG:(\d+)", usage),
+        "spilled_bytes": _number(r"STACK:(\d+)", usage),
+    }
 
 
 def _read_amd(assembly):
     unit_bits = {"byte": 8, "short": 16, "dword": 32}
     loads = re.findall(r"(?:global|buffer)_load_[us]?(byte|short|dword)(?:x(\d))?", assembly)
-    return Build(
-        load_bits=sorted({unit_bits[unit] * int(lanes or 1) for unit, lanes in loads}),
-        registers=_number(r"\.vgpr_count:\s*(\d+)", assembly),
-        spilled_bytes=_number(r"\.private_segment_fixed_size:\s*(\d+)", assembly),
-    )
+    return {
+        "load_bits": sorted({unit_bits[unit] * int(lanes or 1) for unit, lanes in loads}),
+        "registers": _number(r"\.vgpr_count:\s*(\d+)", assembly),
+        "spilled_bytes": _number(r"\.private_segment_fixed_size:\s*(\d+)", assembly),
+    }
 
 
 def _number(pattern, text):

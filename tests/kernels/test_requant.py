@@ -13,31 +13,13 @@ from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.kernels.requant import requantize
 from moe_inspector.model.scheme import BF16, FP8_BLOCK, FP8_CHANNEL, FP8_TENSOR, MXFP4, MXFP8, Scheme
+from tests.kernels.weights import fp8, gaussian, values_of
 
 # Triton's interpreter computes with NumPy, which warns about the NaNs and infinities that we feed it.
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered:RuntimeWarning")
 
 MODES = {"ocp": ScaleCalculationMode.FLOOR, "quark": ScaleCalculationMode.EVEN}
 each_recipe = pytest.mark.parametrize("recipe", MODES)
-
-
-def gaussian(shape, dtype=torch.float32, seed=0):
-    return (0.02 * torch.randn(shape, generator=torch.Generator().manual_seed(seed))).to(dtype)
-
-
-def fp8(scheme, shape, seed=0):
-    generator = torch.Generator().manual_seed(seed)
-    codes = (gaussian(shape, seed=seed) * 4000).clamp(-448, 448).to(torch.float8_e4m3fn).view(torch.uint8)
-    if scheme.scale == "e8m0":
-        scales = torch.randint(110, 120, scheme.grid_on(shape), generator=generator, dtype=torch.uint8)
-    else:
-        scales = 1e-3 * torch.randn(scheme.grid_on(shape), generator=generator)
-        scales = scales.bfloat16() if scheme.scale == "bf16" else scales
-    return Quantized(scheme=scheme, shape=shape, codes=codes, scales=scales)
-
-
-def values_of(source):
-    return source.dequantize() if isinstance(source, Quantized) else source.float()
 
 
 def expected_bytes(values, recipe):

@@ -11,6 +11,7 @@ import torch
 
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.kernels.requant import requantize
+from moe_inspector.kernels.requant.operands import BF16_TOWARD_ZERO, NEAREST_EVEN, NO_NEGATIVE_ZERO, TWO_LEVEL
 from moe_inspector.model.errors import BackendUnavailable, UsageError
 from moe_inspector.model.scheme import FP8_BLOCK, MXFP8
 from tests.kernels.aot import compile_ahead
@@ -23,6 +24,7 @@ FP8 = Quantized(scheme=FP8_BLOCK, shape=(2, 256), codes=torch.ones(2, 256, dtype
     ("source", "options", "message"),
     [
         (ONES, {"to": "fp3"}, "to must be one of mxfp4.*'fp3'"),
+        (ONES, {"to": "int4-g0"}, "to must be one of .*int4-g128, not 'int4-g0'"),
         (ONES, {"recipe": ["ocp"]}, "recipe must be one of ocp, quark"),
         (ONES, {"backend": "tpu"}, "backend must be one of"),
         ([[1.0]], {}, "not list"),
@@ -41,10 +43,12 @@ def test_wrong_calls(source, options, message):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_without_a_gpu_auto_takes_the_cpu_and_gpu_raises(monkeypatch):
-    assert requantize(ONES).backend == "cpu"
+    assert (requantize(ONES).backend, requantize(ONES, to="mxfp8").backend) == ("cpu", "reference")
     monkeypatch.delenv("TRITON_INTERPRET")
     with pytest.raises(BackendUnavailable, match="gpu backend cannot run"):
         requantize(ONES, backend="gpu")
+    with pytest.raises(BackendUnavailable, match="gpu backend cannot run"):
+        requantize(ONES, to="int4", backend="gpu")
 
 
 def test_a_backend_that_cannot_be_imported_raises(monkeypatch):
@@ -61,17 +65,19 @@ def test_fused_sources_are_never_dequantized(fused, monkeypatch):
     mxfp8 = replace(FP8, scheme=MXFP8, scales=torch.full((2, 8), 127, dtype=torch.uint8))
     for source in (FP8, mxfp8, ONES, ONES.bfloat16()):
         assert requantize(source, backend=fused).stats.max_error == 0
+        assert requantize(source, to="nvfp4", backend=fused).stats.sqnr_db > 120
 
 
-def test_threaded_calls_from_several_threads_at_once(monkeypatch):
+@pytest.mark.parametrize("to", ["mxfp4", "nvfp4"])
+def test_threaded_calls_from_several_threads_at_once(to, monkeypatch):
     generator = torch.Generator().manual_seed(0)
     codes = torch.randint(127, (1601, 1000), generator=generator, dtype=torch.uint8)
     scales = torch.rand(13, 8, generator=generator)
     source = Quantized(scheme=FP8_BLOCK, shape=(1601, 1000), codes=codes, scales=scales)
-    expected = requantize(source, backend="reference")
+    expected = requantize(source, to=to, backend="reference")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(lambda _: requantize(source, backend="cpu"), range(8)):
+        for result in pool.map(lambda _: requantize(source, to=to, backend="cpu"), range(8)):
             assert torch.equal(result.quantized.codes, expected.quantized.codes)
             assert torch.equal(result.quantized.scales, expected.quantized.scales)
             assert torch.equal(result.stats.histogram, expected.stats.histogram)
@@ -96,34 +102,46 @@ assert sys.modules["moe_inspector.kernels.requant.cpu"]._requantize_rows.stats.c
     assert child.returncode == 0, child.stderr
 
 
-def build(source, scales, constants, **options):
+def build(kernel, source, scales, constants, **options):
     gpu = pytest.importorskip("moe_inspector.kernels.requant.gpu")
+    is_nvfp4 = kernel == "peak_tile" or constants.get("ROUNDING") == TWO_LEVEL
     signature = {
         "source_ptr": source,
         "source_scales_ptr": scales,
+        "scaling_ptr": "*fp32" if is_nvfp4 else "*u8",
+        "peaks_ptr": "*fp32",
         "codes_ptr": "*u8",
         "scales_ptr": "*u8",
         "totals_ptr": "*fp64",
         "histograms_ptr": "*i64",
         "bin_density": "fp32",
+        "clips_above": "fp32",
     }
-    sizes = dict.fromkeys(["rows", "columns", "block_rows", "block_columns", "carry"], "i32")
-    constants = {"SCALE_PER_GROUP": True, "MEASURE": False, **gpu.TILING, **constants}
-    kernel = f"{gpu.__name__}:requantize_tile"
-    return compile_ahead(kernel, signature | sizes, constants, **options, **gpu.LAUNCH_OPTIONS)
+    sizes = dict.fromkeys(["rows", "columns", "block_rows", "block_columns"], "i32")
+    defaults = {"SCALE_PER_GROUP": True, **gpu.tiling(16 if is_nvfp4 else 32)}
+    if kernel == "requantize_tile":
+        defaults |= {"ROUNDING": NEAREST_EVEN, "MEASURE": False, "BINS": gpu.BINS, "HISTOGRAMS": gpu.HISTOGRAMS}
+    name = f"{gpu.__name__}:{kernel}"
+    return compile_ahead(name, signature | sizes, defaults | constants, **options, **gpu.LAUNCH_OPTIONS)
 
 
-@pytest.mark.parametrize(
-    ("source", "scales", "constants"),
-    [("*u8", "*fp32", {"MEASURE": True}), ("*u8", "*u8", {"block_rows": 1}), ("*i16", "*fp32", {})],
-    ids=["fp8-block-with-stats", "mxfp8", "bf16"],
-)
-def test_gpu_builds_load_128_bits_and_do_not_spill(source, scales, constants):
-    for target, built in build(source, scales, constants, divisible=["columns", "block_columns"]).items():
+BUILDS = {
+    "fp8-block-with-stats": ("requantize_tile", "*u8", "*fp32", {"MEASURE": True}),
+    "mxfp8-sglang-cuda": ("requantize_tile", "*u8", "*u8", {"block_rows": 1, "ROUNDING": BF16_TOWARD_ZERO}),
+    "bf16-sglang-rocm": ("requantize_tile", "*i16", "*fp32", {"ROUNDING": NO_NEGATIVE_ZERO}),
+    "nvfp4-with-stats": ("requantize_tile", "*u8", "*fp32", {"ROUNDING": TWO_LEVEL, "MEASURE": True}),
+    "nvfp4-peak": ("peak_tile", "*u8", "*fp32", {}),
+}
+
+
+@pytest.mark.parametrize("variant", BUILDS)
+def test_gpu_builds_load_128_bits_and_do_not_spill(variant):
+    for target, built in build(*BUILDS[variant], divisible=["columns", "block_columns"]).items():
         assert (max(built.load_bits), built.spilled_bytes) == (128, 0), target
+        assert built.offset_bits == [64], f"{target}: an offset would wrap beyond 2^31 elements"
 
 
 def test_gpu_builds_where_the_jit_makes_sizes_of_one_constant():
     ones = dict.fromkeys(["rows", "columns", "block_rows", "block_columns"], 1)
     constants = ones | {"SCALE_PER_GROUP": False, "MEASURE": True}
-    assert build("*u8", "*fp32", constants, targets=["sm_90"])["sm_90"].registers > 0
+    assert build("requantize_tile", "*u8", "*fp32", constants, targets=["sm_90"])["sm_90"].registers > 0

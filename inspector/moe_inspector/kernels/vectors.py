@@ -63,6 +63,9 @@ class Vector:
     def __mul__(self, other: "Vector | float") -> "Vector":
         return self._apply("mul", other)
 
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self._apply("div", other)
+
     def __and__(self, other: "Vector | int") -> "Vector":
         return self._apply("and_", other)
 

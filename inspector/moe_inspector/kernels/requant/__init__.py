@@ -11,7 +11,7 @@ from moe_inspector.codecs.encode import ENCODINGS
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.codecs.recipes import RECIPES
 from moe_inspector.kernels.backends import choose
-from moe_inspector.kernels.requant.operands import checked
+from moe_inspector.kernels.requant.operands import FUSED, checked
 from moe_inspector.kernels.requant.stats import Stats
 from moe_inspector.model.errors import BackendUnavailable, UsageError
 
@@ -39,30 +39,26 @@ def requantize(
 ) -> Requantized:
     """Requantize a Quantized or a 2-D float tensor. Every backend gives the same bytes and histogram.
 
-    The cpu and gpu backends read E4M3 (any block, float or E8M0 scales, so MXFP8 too), BF16 and float32
-    as stored, and make no float copy of the matrix. Any other source is converted to float32 first.
+    `to` is mxfp4, mxfp8, nvfp4, fp8-block or int4-gN (int4 alone has groups of 128). `recipe` is ocp, quark,
+    sglang-cuda or sglang-rocm, and only the MX targets use it.
 
-    The bytes are those of torchao's `to_mx`, with "ocp" its FLOOR and "quark" its EVEN, except that:
+    MXFP4 and NVFP4 are fused: the cpu and gpu backends read E4M3 (any block, float or E8M0 scales), BF16 and
+    float32 as stored, and convert any other source to float32 first. For the other targets they run the
+    reference on their device, and the result's `backend` says "reference".
 
-    - A group with a NaN or an infinity gets the NaN scale (255) and zero codes, so all of it decodes
-      to NaN. The statistics leave it out and count it in `skipped`.
-    - A group so small that its scale is 2^-127 (byte 0) is divided by just that. torchao divides by
-      2^-126, which halves the decoded values.
-    - If the width is no multiple of 32, each row ends in a short group. An odd width leaves the last
-      high nibble zero.
+    A block with a NaN or an infinity gets a NaN scale, so all of it decodes to NaN, and the statistics count it
+    in `skipped`. A block of zeros gets the smallest scale. Edge blocks may be short, and an odd width leaves the
+    last high nibble zero. An empty matrix gives an empty result. The source may have any strides, and is never
+    written to.
 
-    A group of zeros gets scale byte 0, and a value that rounds to zero keeps its sign. "quark" rounds
-    magnitudes from 1.75 x 2^127 up to 2^128, which float32 cannot hold. An empty matrix gives an empty
-    result. A source that is not contiguous is copied in its own type; none is ever written to.
-
-    The histogram bins (q - x) / scale, with the scale of the weight's new group: see `Stats`.
+    The histogram bins (q - x) / scale, with the scale of the weight's new block: see `Stats`.
 
     Raises UsageError for a wrong argument, and BackendUnavailable if the backend cannot run.
     """
     matrix = checked(source)
     encoding, rules = _named("to", to, ENCODINGS), _named("recipe", recipe, RECIPES)
     name, device = choose(backend, matrix.device)
-    if encoding.scheme.name != "mxfp4" or recipe.startswith("sglang"):
+    if encoding.scheme not in FUSED:
         name = "reference"
     try:
         kernel = import_module(f"{__name__}.{name}")

@@ -1,15 +1,26 @@
 """What the two fused kernels read and write. They check no bounds, so every shape is settled here."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
-from moe_inspector.codecs.elements import FORMATS
-from moe_inspector.codecs.encode import MX_GROUP
+from moe_inspector.codecs.encode import Encoding
+from moe_inspector.codecs.mx import mx_scales
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.codecs.recipes import Recipe
 from moe_inspector.model.errors import UsageError
-from moe_inspector.model.scheme import BF16, MXFP4, Scheme
+from moe_inspector.model.scheme import BF16, MXFP4, NVFP4, Scheme
+
+FUSED = (MXFP4, NVFP4)
+
+# The ways of rounding to E2M1 that the kernels are built for. The last is NVFP4's.
+NEAREST_EVEN, NO_NEGATIVE_ZERO, BF16_TOWARD_ZERO, TWO_LEVEL = range(4)
+_MX_ROUNDINGS = {
+    ("fp32", "even", "if negative"): NEAREST_EVEN,
+    ("fp32", "even", "never"): NO_NEGATIVE_ZERO,
+    ("bf16", "toward zero", "unless positive"): BF16_TOWARD_ZERO,
+}
 
 _PLAIN = {torch.bfloat16: BF16, torch.float16: Scheme("fp16")}
 
@@ -74,18 +85,38 @@ def operand(source: Quantized) -> Operand:
     return Operand(bits, values.new_ones((1, 1), dtype=torch.float32), source.shape)
 
 
-def scale_carry(recipe: Recipe) -> int:
-    """Added to a float32's bits, this carries into the exponent just when the recipe doubles the scale."""
-    return round((2 - recipe.doubling_point(FORMATS[MXFP4.element])) * (1 << 23))
+def rounding_of(encoding: Encoding, recipe: Recipe) -> int:
+    if not encoding.takes_recipe:
+        return TWO_LEVEL
+    return _MX_ROUNDINGS[recipe.precision, recipe.ties, recipe.negative_zero]
 
 
-def empty_mxfp4(source: Quantized) -> tuple[torch.Tensor, torch.Tensor]:
+@cache
+def mx_scale_table(recipe: Recipe, device: torch.device) -> torch.Tensor:
+    """MXFP4's scale code by the top 16 bits of a group's peak, rounded first if the recipe works in BF16.
+
+    No recipe looks at more bits, so one look-up serves them all, BF16's logarithm included.
+    """
+    peaks = (torch.arange(1 << 15, dtype=torch.int32, device="cpu") << 16).view(torch.float32)
+    return mx_scales(peaks, MXFP4.element, recipe).to(device)
+
+
+def group_size(scheme: Scheme) -> int:
+    assert scheme.block is not None
+    return scheme.block[1]
+
+
+def empty_fp4(source: Quantized, scheme: Scheme) -> tuple[torch.Tensor, torch.Tensor]:
     """Codes and scales for a kernel to fill, with room for a whole last group."""
-    rows, groups = MXFP4.grid_on(source.shape)
-    codes = torch.empty((rows, groups * MX_GROUP // 2), dtype=torch.uint8, device=source.device)
+    rows, groups = scheme.grid_on(source.shape)
+    codes = torch.empty((rows, groups * group_size(scheme) // 2), dtype=torch.uint8, device=source.device)
     return codes, codes.new_empty((rows, groups))
 
 
-def as_mxfp4(codes: torch.Tensor, scales: torch.Tensor, shape: tuple[int, int]) -> Quantized:
+def as_fp4(
+    scheme: Scheme, shape: tuple[int, int], codes: torch.Tensor, scales: torch.Tensor, global_scale: torch.Tensor | None
+) -> Quantized:
     cropped = codes[:, : -(-shape[1] // 2)].contiguous()
-    return Quantized(scheme=MXFP4, shape=shape, codes=cropped, scales=scales)
+    if shape[1] % 2:
+        cropped[:, -1] &= 15
+    return Quantized(scheme=scheme, shape=shape, codes=cropped, scales=scales, global_scale=global_scale)
