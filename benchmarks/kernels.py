@@ -4,6 +4,7 @@ Runs on one thread, on two, and on the GPU if there is one. Exits 1 if a target 
 """
 
 import argparse
+import inspect
 import os
 import subprocess
 import sys
@@ -11,11 +12,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from unittest import mock
 
 import torch
 from check_speed import machine
-from torchao.prototype.mx_formats.mx_tensor import ScaleCalculationMode, to_mx
+from torchao.prototype.mx_formats import mx_tensor
 from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
 
 import moe_inspector as mi
@@ -42,13 +42,25 @@ FIRST_CALLS = {
 Variants = dict[str, Callable[[], object]]
 
 
+def compilable_to_mx() -> Callable[..., tuple[torch.Tensor, torch.Tensor]]:
+    """torchao's to_mx, less two steps that Inductor refuses: labelling scales as E8M0, and restoring NaN peaks."""
+    source = inspect.getsource(mx_tensor.to_mx)
+    namespace = dict(vars(mx_tensor))
+    exec(source.replace(".view(torch.float8_e8m0fnu)", "").replace("max_abs[nan_mask] =", "_ ="), namespace)
+    return namespace["to_mx"]
+
+
 def dequantize(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     blocks = codes.view(torch.float8_e4m3fn).float().reshape(-1, BLOCK, COLUMNS // BLOCK, BLOCK)
     return (blocks * scales[:, None, :, None]).reshape(codes.shape)
 
 
-def peer_mxfp4(codes: torch.Tensor, scales: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    new_scales, packed = to_mx(dequantize(codes, scales), torch.float4_e2m1fn_x2, 32, ScaleCalculationMode.EVEN)
+def peer_mxfp4(
+    codes: torch.Tensor, scales: torch.Tensor, to_mx: Callable[..., object] = mx_tensor.to_mx
+) -> tuple[torch.Tensor, ...]:
+    new_scales, packed = to_mx(
+        dequantize(codes, scales), torch.float4_e2m1fn_x2, 32, mx_tensor.ScaleCalculationMode.EVEN
+    )
     return packed, new_scales
 
 
@@ -72,15 +84,9 @@ def peer_topk(logits: torch.Tensor, bias: torch.Tensor) -> tuple[torch.Tensor, .
     return weights / weights.sum(dim=-1, keepdim=True) * ROUTING.scaling, ids
 
 
-def compiled(peer: Callable[..., object], *arguments: torch.Tensor) -> Variants:
+def compiled(peer: Callable[..., object], *arguments: object) -> Variants:
     """The peer under torch.compile, or nothing, with the reason printed, if it does not compile."""
-    function = torch.compile(peer, dynamic=False)
-
-    def run() -> object:
-        # Inductor has no E8M0 type, and to_mx only labels its finished bytes with it.
-        with mock.patch.object(torch, "float8_e8m0fnu", torch.uint8):
-            return function(*arguments)
-
+    run = partial(torch.compile(peer, dynamic=False), *arguments)
     try:
         run()
     except Exception as error:  # Dynamo, Inductor and the C++ compiler each raise their own.
@@ -116,7 +122,8 @@ def cases(device: str, with_compiled: bool) -> list[tuple[torch.Tensor, Variants
         differing = (ours().quantized.codes != peer(*stored)[0].view(torch.uint8)).float().mean()
         # On a GPU, torchao's NVFP4 divides through a rounded reciprocal, which moves a rare tie.
         assert differing <= (1e-3 if (to, device) == ("nvfp4", "cuda") else 0), to
-        variants: Variants = {"torch, eager": partial(peer, *stored), **maybe_compiled(peer, *stored)}
+        patches = [compilable_to_mx()] if to == "mxfp4" else []
+        variants: Variants = {"torch, eager": partial(peer, *stored), **maybe_compiled(peer, *stored, *patches)}
         if to == "mxfp4":
             variants["torch, 128 rows at a time"] = partial(peer_chunked, *stored)
             variants["mxfp4, sglang-cuda"] = partial(ours, recipe="sglang-cuda", stats=False)
