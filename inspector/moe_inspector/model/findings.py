@@ -16,6 +16,7 @@ Severity = Literal["error", "warning", "info"]
 Outcome = Literal["crash", "silent", "fallback"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 REPORT_FORMAT = 1
+NO_FIX = "None is needed."
 
 
 class Finding(Struct, frozen=True, kw_only=True):
