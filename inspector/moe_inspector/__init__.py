@@ -9,9 +9,10 @@ mi.check(checkpoint)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from moe_inspector.api import check, open, plan
+from moe_inspector.api import check, diff, explain, open, plan, snapshot
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.engines.target import Target
+from moe_inspector.model.changes import Diff
 from moe_inspector.model.errors import Error, NoWeights
 from moe_inspector.model.findings import Finding, Report
 from moe_inspector.model.module import Module
@@ -24,11 +25,14 @@ if TYPE_CHECKING:
     from moe_inspector.codecs.quantized import Quantized
     from moe_inspector.kernels.requant import requantize
     from moe_inspector.kernels.topk import topk
+    from moe_inspector.triage.explanation import Explanation
 
 __version__ = "0.1.0"
 __all__ = [
     "Checkpoint",
+    "Diff",
     "Error",
+    "Explanation",
     "Finding",
     "Module",
     "NoWeights",
@@ -39,16 +43,20 @@ __all__ = [
     "Sweep",
     "Target",
     "check",
+    "diff",
+    "explain",
     "open",
     "plan",
     "read",
     "requantize",
+    "snapshot",
     "sweep",
     "topk",
 ]
 
-# These import torch, which takes longer than a whole check.
+# A check needs none of these. Most import torch, which alone takes longer than it.
 _HEAVY = {
+    "Explanation": "triage.explanation",
     "Quantized": "codecs.quantized",
     "Sweep": "analysis.sweep",
     "read": "analysis.reading",

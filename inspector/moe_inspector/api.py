@@ -2,15 +2,23 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.checks.run import excuse_draft, find_faults, gaps, worst_first
 from moe_inspector.engines.overrides import as_launched
 from moe_inspector.engines.target import Target
+from moe_inspector.model.changes import Diff
 from moe_inspector.model.errors import UsageError
 from moe_inspector.model.findings import Finding, Report
 from moe_inspector.model.progress import Progress, no_progress
 from moe_inspector.sources.opening import open_source
+from moe_inspector.sources.snapshot import dump_snapshot
+from moe_inspector.sources.writing import write_new
+
+if TYPE_CHECKING:
+    from moe_inspector.triage.explanation import Explanation
 
 Source = str | os.PathLike[str]
 InValues = tuple[list[Finding], list[str]]
@@ -54,6 +62,35 @@ def plan(
         for base in usual_targets(gpu, env, min(tp or USUAL_TP))
         for report in grid(checkpoint, base, tp or USUAL_TP)
     ]
+
+
+def snapshot(checkpoint: Checkpoint | Source, path: str | os.PathLike[str]) -> None:
+    """Write the configs and tensor headers to a new file, which `open` reads. It holds no weights or local paths."""
+    write_new(Path(path).expanduser(), dump_snapshot(as_checkpoint(checkpoint).contents).encode())
+
+
+def diff(a: Checkpoint | Source, b: Checkpoint | Source) -> Diff:
+    """What changed from `a` to `b`: config keys, schemes, shapes, tensors, damage and findings. Reads no weights."""
+    from moe_inspector.comparing.run import compare
+
+    return compare(check(a), check(b))
+
+
+def explain(
+    log: str | os.PathLike[str] | BinaryIO,
+    checkpoint: Checkpoint | Source | None = None,
+    target: Target | None = None,
+    *,
+    gpu: str | None = None,
+) -> "Explanation":
+    """From an engine's log to its cause. `log` is the text itself, a Path, or a binary file.
+
+    With the checkpoint, the layers are named. `target`, or just `gpu`, settles what the log leaves open.
+    """
+    from moe_inspector.triage.explanation import explain_log
+    from moe_inspector.triage.log import open_log
+
+    return explain_log(open_log(log, gpu), None if checkpoint is None else as_checkpoint(checkpoint), target)
 
 
 def as_checkpoint(source: Checkpoint | Source) -> Checkpoint:

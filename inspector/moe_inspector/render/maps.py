@@ -1,6 +1,7 @@
 """The two maps as plain data: roles by layer, and layers by expert."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -86,13 +87,18 @@ class LayerMap:
         return [column for _, layers in stacks for column in (None, *layers)][1:]
 
 
-def layer_map(checkpoint: Checkpoint, report: Report) -> LayerMap:
-    cells: dict[tuple[str, Layer], Cell] = defaultdict(Cell)
+def cells_of(groups: Iterable[Group]) -> set[tuple[str, Layer]]:
+    return {(group.role, Layer.of(group)) for group in groups if _is_on_map(group)}
+
+
+def layer_map(checkpoint: Checkpoint, report: Report, also: Iterable[tuple[str, Layer]] = ()) -> LayerMap:
+    """The cells in `also` get a place even if they hold nothing."""
+    cells: dict[tuple[str, Layer], Cell] = defaultdict(Cell, {key: Cell() for key in also})
     for group in filter(_is_on_map, checkpoint.groups):
         if len(group.shape) in (0, 2):
             cells[group.role, Layer.of(group)].groups.append(group)
     for finding in report.findings:
-        for key in {(g.role, Layer.of(g)) for g in finding.groups if _is_on_map(g)}:
+        for key in cells_of(finding.groups):
             cells[key].findings.append(finding)
     layers = sorted({layer for _, layer in cells}, key=lambda layer: (layer.stack != "main", layer))
     for layer in layers:

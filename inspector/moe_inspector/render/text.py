@@ -1,6 +1,6 @@
 """The terminal's view. Everything from a source goes in as rich Text, never as markup."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
 
 from rich.console import Group as Lines
@@ -9,11 +9,12 @@ from rich.padding import Padding
 from rich.text import Text
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
-from moe_inspector.model.findings import Finding, Report
+from moe_inspector.model.findings import NO_FIX, Finding, Report
 from moe_inspector.render import summary
 from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap, layer_map
 from moe_inspector.render.palette import SEVERITY_COLOURS, SEVERITY_MARKS, colour_of, name_of
 from moe_inspector.render.summary import printable
+from moe_inspector.triage.explanation import Explanation
 
 _LABEL_WIDTH = 11
 _QUANTIZED_GLYPHS = "=#%@&+*~"
@@ -37,7 +38,7 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
         yield _unbroken(f"    {pattern}", "dim")
     if finding.expect:
         yield _indented(Text.assemble(("expect: ", "bold"), printable(finding.expect)))
-    if finding.fix != "None is needed.":
+    if finding.fix != NO_FIX:
         yield _indented(Text.assemble(("fix: ", "bold"), printable(finding.fix)))
     if finding.command:
         yield _unbroken(f"    {finding.command}")
@@ -54,8 +55,10 @@ def _unbroken(text: str, style: str = "") -> Text:
     return Text(printable(text), style=style, no_wrap=True, overflow="ignore")
 
 
-def map_text(checkpoint: Checkpoint, report: Report, width: int) -> RenderableType:
-    grid = layer_map(checkpoint, report)
+def map_text(
+    checkpoint: Checkpoint, report: Report, width: int, changed: Collection[tuple[str, Layer]] = ()
+) -> RenderableType:
+    grid = layer_map(checkpoint, report, changed)
     quantized = [name_of(scheme) for scheme in grid.schemes if scheme and scheme.quantized]
     glyphs = _PLAIN_GLYPHS | {name: _QUANTIZED_GLYPHS[n % len(_QUANTIZED_GLYPHS)] for n, name in enumerate(quantized)}
     lines = [
@@ -65,14 +68,17 @@ def map_text(checkpoint: Checkpoint, report: Report, width: int) -> RenderableTy
     room = max(10, width - _LABEL_WIDTH - len(" draft"))
     per_band = room if len(grid.layers) <= room else room // 10 * 10
     for start in range(0, len(grid.layers), per_band):
-        lines += [Text(), *_band(grid, grid.layers[start : start + per_band], glyphs)]
+        lines += [Text(), *_band(grid, grid.layers[start : start + per_band], glyphs, changed)]
     legend = [Text(f"{glyphs[name_of(s)]} {name_of(s)}", style=colour_of(s)) for s in grid.schemes]
     legend += [Text(f"{SEVERITY_MARKS[level]} {level}") for level in grid.severities]
+    legend += [Text("^ changed")] * bool(changed)
     outside = [f"{label} {', '.join(names)}" for label, names in summary.outside_the_map(checkpoint).items()]
     return Lines(*lines, "", Text("   ").join(legend), Text(" · ".join(outside), style="dim"))
 
 
-def _band(grid: LayerMap, layers: list[Layer], glyphs: dict[str, str]) -> Iterator[Text]:
+def _band(
+    grid: LayerMap, layers: list[Layer], glyphs: dict[str, str], changed: Collection[tuple[str, Layer]]
+) -> Iterator[Text]:
     """A ruler, and a line for each role. A finding's marks get a line of their own, so that no scheme is hidden."""
     stacks = [list(run) for _, run in groupby(layers, key=lambda layer: layer.stack)]
 
@@ -85,6 +91,8 @@ def _band(grid: LayerMap, layers: list[Layer], glyphs: dict[str, str]) -> Iterat
     for role in grid.roles:
         rows = [[grid.cells.get((role, layer), Cell()) for layer in stack] for stack in stacks]
         yield line(ROLES[role], [[_glyph(cell, glyphs) for cell in row] for row in rows])
+        if any((role, layer) in changed for layer in layers):
+            yield line("", [[Text("^" if (role, layer) in changed else " ") for layer in stack] for stack in stacks])
         if any(cell.findings for row in rows for cell in row):
             yield line("", [[_mark(cell) for cell in row] for row in rows])
         if role == "routed" and any(cell.bank is not None for row in rows for cell in row):
@@ -110,3 +118,23 @@ def _glyph(cell: Cell, glyphs: dict[str, str]) -> Text:
 def _mark(cell: Cell) -> Text:
     level = cell.severity
     return Text(SEVERITY_MARKS[level], style=f"bold {SEVERITY_COLOURS[level]}") if level else Text(" ")
+
+
+def explanation_text(explanation: Explanation) -> RenderableType:
+    lines: list[RenderableType] = [Text(explanation.verdict, style="bold")]
+    for cause in explanation.causes:
+        lines += [
+            "",
+            Text(printable(cause.evidence), style=SEVERITY_COLOURS["error"]),
+            _indented(Text(printable(cause.message))),
+        ]
+        lines.append(_indented(Text.assemble(("fix: ", "bold"), printable(cause.fix))))
+    if explanation.error and not explanation.causes:
+        lines += ["", Text(printable(explanation.error))]
+    if explanation.notes or explanation.command:
+        lines += ["", *(Text(printable(note)) for note in explanation.notes)]
+    if explanation.command:
+        lines.append(_unbroken(f"launch: {explanation.command}", "dim"))
+    if explanation.ask:
+        lines += ["", "Ask the reporter for:", *(_indented(Text(question)) for question in explanation.ask)]
+    return Lines(*lines)

@@ -22,6 +22,7 @@ _WORTH_FOLDING = 8
 _PRIVATE_KEY = re.compile(r"_?name_or_path|(\w*_)?(auth|access|hf|api|hub)_(token|key)|token", re.IGNORECASE)
 _PRIVATE_TEXT = re.compile(r"(~|\.\.?)?/[^/]|[A-Za-z]:[\\/]|\\\\\w|file:|\w+://[^/]*@|.*\bhf_[A-Za-z0-9]{30}")
 _LOCAL_FOLDER = re.compile(r"(?<= )(?:[A-Za-z]:|\.\.)?[\\/].*[\\/]")
+_LAYER_MODULE = re.compile(r"([A-Za-z_.]+\.)[0-9]+\.[\w.]+")
 _ESCAPES = {"%": "%25", "{": "%7B", " ": "%20"}
 
 
@@ -51,13 +52,13 @@ def dump_snapshot(contents: Contents) -> str:
         name=PureWindowsPath(contents.label).name,
         note=contents.note,
         partial=contents.partial,
-        configs={name: _fold_config(config) for name, config in contents.configs.items()},
+        configs={name: _fold_config(without_private(config)) for name, config in contents.configs.items()},
         tensors=sorted(
             f"{pattern} {dtype} {','.join(map(str, shape or ())) or '-'}"
             for (dtype, shape), names in by_type.items()
             for pattern in _fold(names)
         ),
-        damage=list(map(_fold_damage, contents.damage)),
+        damage=list(map(fold_damage, contents.damage)),
         stated_shapes={
             pattern: shape
             for shape in sorted(set(contents.stated_shapes.values()))
@@ -120,16 +121,24 @@ def _expand(pattern: str) -> Iterator[str]:
         yield name.replace("%20", " ").replace("%7B", "{").replace("%25", "%")
 
 
-def _fold_damage(damage: Damage) -> Damage:
+def fold_damage(damage: Damage) -> Damage:
     """An index may name its shards by their paths on the exporter's machine."""
     problem = _LOCAL_FOLDER.sub("(removed)/", damage.problem)
     return msgspec.structs.replace(damage, problem=problem, tensors=tuple(_fold(damage.tensors)))
 
 
-def _fold_config(value: Any) -> Any:
-    """Fold long runs of names, and leave out what belongs to the reporter's machine."""
+def without_private(value: Any) -> Any:
+    """A config less what belongs to the reporter's machine."""
     if isinstance(value, str):
         return "(removed)" if _PRIVATE_TEXT.match(value) else value
+    if isinstance(value, list):
+        return [without_private(item) for item in value]
+    if isinstance(value, dict):
+        return {key: without_private(item) for key, item in value.items() if not _PRIVATE_KEY.fullmatch(key)}
+    return value
+
+
+def _fold_config(value: Any) -> Any:
     if isinstance(value, list):
         items = [_fold_config(item) for item in value]
         if len(items) >= _WORTH_FOLDING and all(isinstance(item, str) for item in items):
@@ -140,12 +149,25 @@ def _fold_config(value: Any) -> Any:
         return items
     if not isinstance(value, dict):
         return value
-    kept = {key: _fold_config(item) for key, item in value.items() if not _PRIVATE_KEY.fullmatch(key)}
+    kept = {key: _fold_config(item) for key, item in value.items()}
     if len(kept) >= _WORTH_FOLDING and all(isinstance(item, dict) for item in kept.values()):
-        # Only neighbours with one value are folded together, so the first match stays the first match.
-        neighbours = itertools.groupby(kept, key=kept.__getitem__)
-        return {"$entries": [[_fold(keys), item] for item, keys in neighbours]}
+        return {"$entries": [[_fold(keys), kept[keys[0]]] for keys in _runs_of_one_value(kept)]}
     return {"$" * key.startswith("$") + key: item for key, item in kept.items()}
+
+
+def _runs_of_one_value(entries: Json) -> Iterator[list[str]]:
+    """The first match must stay the first match, so keys change places only where no module can match two."""
+    for prefix, neighbours in itertools.groupby(entries, key=_layer_prefix):
+        keys = list(neighbours)
+        values = {key: json.dumps(entries[key]) for key in keys}
+        if prefix and not any(longer.startswith(key) for key, longer in itertools.pairwise(sorted(keys))):
+            keys.sort(key=values.__getitem__)
+        yield from (list(run) for _, run in itertools.groupby(keys, key=values.__getitem__))
+
+
+def _layer_prefix(key: str) -> str | None:
+    """What precedes the layer's number, in a key that is a plain name and no glob or regex."""
+    return found[1] if (found := _LAYER_MODULE.fullmatch(key)) else None
 
 
 class _Unfolder:

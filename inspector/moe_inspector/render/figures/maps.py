@@ -17,12 +17,15 @@ _MARKERS = {
     "warning": {"symbol": "triangle-up", "size": 9, "color": "#111", "line": {"color": "#fff", "width": 0.4}},
     "info": {"symbol": "circle", "size": 5, "color": "#111"},
 }
+_CHANGED = {"symbol": "diamond", "size": 7, "color": "#fff", "line": {"color": "#111", "width": 1}}
 _EMPTY = "rgba(128,128,128,0.12)"
 _SELECTED = "#e5339b"
 _LONGEST_RINGED_RUN = 3
 
 
-def layer_figure(grid: LayerMap, selected: Collection[tuple[str, Layer]] = ()) -> go.Figure:
+def layer_figure(
+    grid: LayerMap, selected: Collection[tuple[str, Layer]] = (), changed: Collection[tuple[str, Layer]] = ()
+) -> go.Figure:
     columns = grid.columns
     rows = [[grid.cells.get((role, layer)) if layer else None for layer in columns] for role in grid.roles]
     hovers = [
@@ -34,6 +37,8 @@ def layer_figure(grid: LayerMap, selected: Collection[tuple[str, Layer]] = ()) -
     for level in SEVERITIES:
         if marked := [(x, y) for x, y, cell in cells if cell.severity == level]:
             traces.append(_points(marked, name=level, mode="markers", marker=_MARKERS[level]))
+    if moved := [(x, y + 0.3) for x, y, _ in cells if (grid.roles[y], columns[x]) in changed]:
+        traces.append(_points(moved, name="changed", mode="markers", marker=_CHANGED))
     if banked := [(x, y, cell.bank) for x, y, cell in cells if cell.bank is not None and not cell.severity]:
         font = {"size": 9, "color": "#111"}
         traces.append(_points([b[:2] for b in banked], mode="text", text=[b[2] for b in banked], textfont=font))

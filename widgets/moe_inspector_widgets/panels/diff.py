@@ -1,0 +1,46 @@
+import ipywidgets
+
+from moe_inspector import Checkpoint, api
+from moe_inspector.model.changes import Change
+from moe_inspector.render.changes import changed_cells, describe, sections
+from moe_inspector.render.figures.maps import layer_figure
+from moe_inspector.render.html import fragment
+from moe_inspector.render.maps import cells_of, layer_map
+from moe_inspector_widgets.controls import column, row
+from moe_inspector_widgets.markup import Markup, StyledMarkup
+from moe_inspector_widgets.plot import Plot
+
+
+class DiffPanel(ipywidgets.VBox):
+    """The map of `b` with what changed since `a` marked, and the changes beside it."""
+
+    def __init__(self, a: Checkpoint | api.Source, b: Checkpoint | api.Source) -> None:
+        super().__init__(_dom_classes=["mi-panel", "mi-diff"])
+        self.diff = api.diff(a, b)
+        checkpoint = self.diff.after.checkpoint
+        self._changed = changed_cells(self.diff)
+        self._grid = layer_map(checkpoint, self.diff.after, self._changed)
+        self._sections = sections(self.diff)
+        self._listed = [change for changes in self._sections.values() for change in changes]
+        self._selected: Change | None = None
+        self._plot = Plot("mi-layer-map", on_click=self._click_cell)
+        self._list = StyledMarkup(change=lambda position: self._select(self._listed[int(position)]))
+        legend = Markup()
+        legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid, changed=self._changed)
+        self.children = [row(column("mi-wide", self._plot, legend), column("mi-narrow", self._list))]
+        self._select(None)
+
+    def _select(self, change: Change | None) -> None:
+        self._selected = change
+        outlined = cells_of(change.groups if change else ())
+        self._plot.show(layer_figure(self._grid, outlined, self._changed) if self._grid.cells else None)
+        self._list.html = fragment(
+            "changes", diff=self.diff, sections=self._sections, describe=describe, selected=change
+        )
+
+    def _click_cell(self, x: int, y: int) -> None:
+        """Each click on a cell selects its next change."""
+        cell = self._grid.roles[y], self._grid.columns[x]
+        here = [change for change in self._listed if cell in cells_of(change.groups)]
+        start = here.index(self._selected) + 1 if self._selected in here else 0
+        self._select(here[start % len(here)] if here else None)
