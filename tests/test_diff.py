@@ -40,6 +40,13 @@ def test_modules_are_matched_across_layouts_and_prefixes():
     assert ("routed experts (down_proj) in layers 1-3", "[128, 64]", "[128, 96]") in wider
 
 
+def test_per_module_entries_that_change_alike_are_one_change():
+    entries = {f"model.layers.{n}.self_attn.{name}_proj": MXFP8 for n in range(4) for name in "koq"}
+    later = HEALTHY.declare(quark(MXFP4, entries))
+    [change] = [change for change in mi.diff(HEALTHY.open(), later.open()).changes if change.kind == "config"]
+    assert change.names == [f"model.layers.{{0..3}}.self_attn.{name}_proj" for name in "koq"]
+
+
 def test_name_lists_are_sets():
     names = [f"model.layers.{n}.mlp.gate" for n in range(9)]
     a, b, c = (HEALTHY.declare(quark(MXFP4, exclude=some)) for some in (names, names[::-1], names[:5]))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.checks.wording import listing
 from moe_inspector.model.changes import Change
@@ -56,7 +58,9 @@ def _in_dict(prefix: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[
             alike[_spell(was), _spell(now)].append(key)
     for keys in alike.values():
         names = fold(keys)
-        yield from _compare(f"{prefix}[{listing(names, 2)}]", old.get(keys[0], _ABSENT), new.get(keys[0], _ABSENT))
+        was, now = old.get(keys[0], _ABSENT), new.get(keys[0], _ABSENT)
+        for change in _compare(f"{prefix}[{listing(names, 2)}]", was, now):
+            yield structs.replace(change, names=change.names or names)
 
 
 def order_changes(a: Checkpoint, b: Checkpoint) -> Iterator[Change]:

@@ -46,9 +46,14 @@ def module_changes(a: Checkpoint, b: Checkpoint) -> list[Change]:
 
 
 def _steps(old: Group, new: Group) -> Iterator[tuple[_Step, Group]]:
-    if old.declared != new.declared:
+    # Headers settle what a config leaves open, so a module without them can seem to be declared differently.
+    if old.declared != new.declared and _are_readable(old, new):
         yield _Step("declared", *_schemes(old.declared, new.declared)), new
-    if (inputs := (_inputs(old), _inputs(new)))[0] != inputs[1] and old.declared == new.declared:
+    if (
+        (inputs := (_inputs(old), _inputs(new)))[0] != inputs[1]
+        and old.declared == new.declared
+        and _are_readable(old, new)
+    ):
         yield _Step("declared", *inputs), new
     if old.shape and new.shape and old.shape != new.shape:
         yield _Step("shape", str(list(old.shape)), str(list(new.shape))), new
@@ -66,7 +71,7 @@ def _steps_in_headers(old: Group, new: Group) -> Iterator[tuple[_Step, Group]]:
         yield _Step("tensors", listing(_label(was[key]) for key in gone), None, gone), old
     if added := tuple(key for key in now if key not in was):
         yield _Step("tensors", None, listing(_label(now[key]) for key in added), added), new
-    if any(part.dtype == LOST for part in (*old.tensors, *new.tensors)):
+    if not _are_readable(old, new):
         return
     if old.stored != new.stored:
         yield _Step("stored", *_schemes(old.stored, new.stored)), new
@@ -75,6 +80,10 @@ def _steps_in_headers(old: Group, new: Group) -> Iterator[tuple[_Step, Group]]:
     for before, after in ((was[key], now[key]) for key in was if key in now):
         if before.dtype != after.dtype or (same_layout and before != after):
             yield _Step("stored", _header(before), _header(after)), new
+
+
+def _are_readable(*groups: Group) -> bool:
+    return all(part.dtype != LOST for group in groups for part in group.tensors)
 
 
 def _schemes(old: Scheme | None, new: Scheme | None) -> tuple[str, str]:

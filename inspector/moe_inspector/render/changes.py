@@ -45,7 +45,7 @@ def describe(change: Change) -> str:
         return f"{_short(change.before)} -> {_short(change.after)}"
     came, went = _VERBS.get(change.kind, ("added", "removed"))
     words = f"{came if change.before is None else went} {_short(change.after or change.before or '')}"
-    if change.kind == "config" and change.names:
+    if change.kind == "config" and change.names and change.names[0] not in change.subject:
         more = f" and {len(change.names) - 3} more patterns" * (len(change.names) > 3)
         return f"{words}: {', '.join(map(_short, change.names[:3]))}{more}"
     return words
