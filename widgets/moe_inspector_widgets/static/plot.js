@@ -63,15 +63,19 @@ function render({ model, el }) {
 
   const sizes = new ResizeObserver(() => requestAnimationFrame(() => el.clientWidth !== drawnWidth && draw()));
   const themes = new MutationObserver(draw);
+  // JupyterLab names the new theme before its stylesheet has arrived.
+  const restyled = ({ target }) => target instanceof HTMLLinkElement && draw();
   const changed = () => ((drawnWidth = -1), draw());
   sizes.observe(el);
   themes.observe(document.body, { attributeFilter: ["data-jp-theme-name", "data-vscode-theme-kind"] });
+  document.addEventListener("load", restyled, true);
   model.on("change:spec", changed);
   model.on("msg:custom", receive);
   draw();
   return () => {
     sizes.disconnect();
     themes.disconnect();
+    document.removeEventListener("load", restyled, true);
     model.off("change:spec", changed);
     if (listening) globalThis.Plotly.purge(canvas);
   };
