@@ -27,8 +27,7 @@ def page() -> str:
     blocks = [INTRODUCTION]
     for title, lead, package in PACKAGES:
         rules = sorted(rules_in(package), key=lambda rule: rule.id)
-        summaries = (" ".join(rule.manual.partition("\n\n")[0].split()) for rule in rules)
-        rows = [f"| [`{rule.id}`](#{rule.id}) | {text} |" for rule, text in zip(rules, summaries, strict=True)]
+        rows = [f"| [`{rule.id}`](#{rule.id}) | {rule.summary} |" for rule in rules]
         blocks += [f"## {title}", lead, "\n".join(["| Rule | Finds |", "|---|---|", *rows])]
         blocks += [f"### {rule.id}\n\n{rule.manual.strip()}" for rule in rules]
     return "\n\n".join(blocks) + "\n"

@@ -1,7 +1,9 @@
 import pytest
 
 from moe_inspector.model.scheme import BF16, MXFP4
+from moe_inspector.sources.bundled import sample_path
 from tests.builders import LINEARS, moe, quark
+from tests.logs import SIZE, sglang_log, traceback
 
 pytestmark = pytest.mark.browser
 
@@ -107,3 +109,28 @@ def test_two_shared_experts_show_both_sets_of_columns(show, expect):
     expect(screen(".mi-shared-columns tr:has-text('correct') td:has-text('shared')")).to_have_count(2)
     expect(screen(".mi-shared-columns tr:has-text('last column') td:has-text('shared')")).to_have_count(1)
     assert all(screen.traces(plot) for plot in (".mi-margins", ".mi-router-errors"))
+
+
+def test_a_pasted_traceback_leads_to_the_marked_layers_and_a_reply(show, expect):
+    screen = show()
+    screen.open_tab("Triage")
+    screen("textarea").fill(sglang_log(traceback(f"RuntimeError: {SIZE}")))
+    screen("button:text('Explain')").click()
+    expect(screen(".mi-reply")).to_contain_text("**Cause: shared-unlike-routed**")
+    expect(screen(".mi-reply")).to_contain_text("--disable-shared-experts-fusion")
+
+    screen("button:text('Show on the map')").click()
+    expect(screen(".mi-finding.mi-selected")).to_contain_text("layers 3-59")
+    expect(screen(".mi-layer-map .shapelayer path")).to_have_count(1)
+    [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "error"]
+    assert [x for x, row in zip(marks["x"], marks["y"], strict=True) if row == 4] == list(range(3, 60))
+
+
+def test_an_uploaded_snapshot_is_opened(show, expect):
+    screen = show()
+    screen.open_tab("Triage")
+    with screen.page.expect_file_chooser() as chooser:
+        screen("button:has-text('Upload')").click()
+    chooser.value.set_files(sample_path("mobius-no-banks"))
+    expect(screen(".mi-reply")).to_contain_text("num_blocks is 0")
+    expect(screen(".mi-header")).to_contain_text("Mobius")

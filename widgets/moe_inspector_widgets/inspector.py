@@ -16,10 +16,11 @@ from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
 from moe_inspector_widgets.panels.sweep import SweepPanel
+from moe_inspector_widgets.panels.triage import TriagePanel
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
-_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel, SweepPanel)
+_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel, SweepPanel, TriagePanel)
 _TITLES = [panel.title for panel in _PANELS]
 _PATIENCE_SECONDS = 2.0
 
@@ -52,9 +53,7 @@ class Inspector(ipywidgets.VBox):
     ) -> None:
         """Show another checkpoint. If it cannot be opened, the message is shown and the last one stays."""
         text = source.source if isinstance(source, Checkpoint) else os.fspath(source)
-        with self._bar.quietly():
-            self._address.value = text
-            self._samples.value = text if text.removeprefix(SAMPLE_PREFIX) in sample_names() and ":" in text else ""
+        self._show_address(text)
 
         def work(_progress: Progress) -> tuple[Checkpoint, Report]:
             checkpoint = source if isinstance(source, Checkpoint) else api.open(source, revision=revision)
@@ -110,12 +109,26 @@ class Inspector(ipywidgets.VBox):
         self._bar.children += (self._samples,)
         return self._bar
 
+    def _show_address(self, text: str) -> None:
+        with self._bar.quietly():
+            self._address.value = text
+            self._samples.value = text if text in dict(self._samples.options).values() else ""
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where widgets cannot run, as on GitHub, the map and the findings still show."""
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        if (report := self.report) is not None:
+            bundle |= {"text/html": report._repr_html_(), "text/plain": f"{report.source}: {report.verdict}"}
+        return bundle
+
     def _forget_target(self, _value: str) -> None:
         if (checkpoint := self._selection.checkpoint) is not None:
             self._selection.update(report=api.report_on(checkpoint, None, self._selection.in_values), finding=None)
 
     def _follow(self, changed: set[str]) -> None:
         selection = self._selection
+        if "checkpoint" in changed and selection.checkpoint is not None:
+            self._show_address(selection.checkpoint.source)
         if "report" in changed:
             self._header.html = fragment("header", checkpoint=selection.checkpoint, report=selection.report, live=True)
             self._tabs.layout.display = None

@@ -110,6 +110,11 @@ class Checkpoint:
                 return structs.replace(whole, expert=expert, projection=projection, shape=shape, is_half=is_half)
         raise NotFound(f"Layer {layer} of {self.source} has no projection {projection!r} of expert {expert}.")
 
+    def _repr_html_(self) -> str:
+        from moe_inspector.render.page import checkpoint_snippet
+
+        return checkpoint_snippet(self)
+
     def __repr__(self) -> str:
         sizes = self.architecture
         return f"<Checkpoint {self.source!r}: {sizes.layers} layers, {sizes.experts} experts>"

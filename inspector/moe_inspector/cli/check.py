@@ -13,6 +13,7 @@ from moe_inspector.cli.targets import Engine, EngineFlags, Env, Gpu, Launch, bui
 class Format(StrEnum):
     text = "text"
     json = "json"
+    markdown = "markdown"
     html = "html"
 
 
@@ -37,6 +38,8 @@ def check(
         report = api.check(checkpoint, target, values=values, progress=progress)
     if format is Format.json:
         emit(report.to_json() + "\n", output)
+    elif format is Format.markdown:
+        emit(report.to_markdown(), output)
     elif format is Format.html:
         emit(report.to_html() + "\n", output)
     else:

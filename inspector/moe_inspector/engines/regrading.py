@@ -8,7 +8,7 @@ from moe_inspector.checks.run import excuse_draft
 from moe_inspector.checks.wording import about, layers_of
 from moe_inspector.engines.launch import Launch, Slot
 from moe_inspector.engines.scope import Misfits, with_misfit
-from moe_inspector.model.findings import Finding
+from moe_inspector.model.findings import NO_FIX, Finding
 
 _HARMLESS_IF_IT_FITS = {"stored-unquantized", "stored-quantized", "ignore-too-broad", "scheme-mismatch"}
 _ONLY_WORRIES = {"shared-unlike-routed", "quantized-router", "attention-unlike", "down-unlike-up"}
@@ -80,7 +80,7 @@ def _without_misfit(finding: Finding, launch: Launch, slots: list[Slot]) -> Find
         if converts := next((slot.buffer.converts for slot in slots if slot.fused), None):
             return amended(f"{title} {converts}, which loses precision.", severity="warning", outcome="fallback")
         if not any(slot.fused for slot in slots):
-            return amended("This launch keeps them apart.", severity="info", fix="None is needed.")
+            return amended("This launch keeps them apart.", severity="info", fix=NO_FIX)
     if finding.severity != "error":
         return finding
     fit = all(slot.group.scheme and slot.spec.allows(slot.group.scheme) for slot in slots)

@@ -105,3 +105,14 @@ class Report:
         from moe_inspector.render.page import report_page
 
         return report_page(self)
+
+    def to_markdown(self) -> str:
+        """To paste into an issue."""
+        from moe_inspector.render.markdown import report_markdown
+
+        return report_markdown(self)
+
+    def _repr_html_(self) -> str:
+        from moe_inspector.render.page import report_snippet
+
+        return report_snippet(self)

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from moe_inspector.model.findings import NO_FIX
 from moe_inspector.render import palette, summary
 
 
@@ -20,7 +21,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_without_control_characters,
     )
-    environment.globals |= {"summary": summary, "palette": palette}
+    environment.globals |= {"summary": summary, "palette": palette, "NO_FIX": NO_FIX}
     return environment
 
 

@@ -30,8 +30,8 @@ def folded(title: str, lines: list[str]) -> str:
     return f"<details><summary>{title}</summary>\n\n" + "\n".join(lines) + "\n\n</details>"
 
 
-def signature() -> str:
-    return f"<sub>moe-inspector {version('moe-inspector')}</sub>"
+def signature(more: str = "") -> str:
+    return f"<sub>moe-inspector {version('moe-inspector')}{more}</sub>"
 
 
 def report_markdown(report: Report) -> str:

@@ -4,9 +4,11 @@ from importlib.metadata import version
 
 from markupsafe import Markup
 
+from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.findings import Report
 from moe_inspector.render.html import fragment, stylesheet
-from moe_inspector.render.maps import ROLES, layer_map
+from moe_inspector.render.maps import layer_map
+from moe_inspector.render.svg import map_image
 
 
 def report_page(report: Report) -> str:
@@ -18,6 +20,11 @@ def report_snippet(report: Report) -> str:
     return f"<style>{stylesheet()}</style>{_render('report', report)}"
 
 
+def checkpoint_snippet(checkpoint: Checkpoint) -> str:
+    unchecked = Report(checkpoint=checkpoint, findings=[], not_checked=[])
+    return f"<style>{stylesheet()}</style>{_render('checkpoint', unchecked)}"
+
+
 def _render(template: str, report: Report, **values: object) -> str:
     grid = layer_map(report.checkpoint, report)
-    return fragment(template, report=report, checkpoint=report.checkpoint, grid=grid, roles=ROLES, **values)
+    return fragment(template, report=report, checkpoint=report.checkpoint, grid=grid, picture=map_image(grid), **values)

@@ -1,5 +1,6 @@
 """From whatever the user typed to Contents."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -7,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from moe_inspector.model.errors import SourceError, UsageError
 from moe_inspector.sources.bundled import SAMPLE_PREFIX, sample_path
-from moe_inspector.sources.configs import CONFIG, SIDE_FILES, read_configs, read_json
+from moe_inspector.sources.configs import CONFIG, MAX_BYTES, SIDE_FILES, parse_json, read_configs, read_json
 from moe_inspector.sources.contents import Contents, Json, Store
 from moe_inspector.sources.folder import Folder, cached_revision, is_hub_cache
 from moe_inspector.sources.shards import INDEX_SUFFIX, add_all_shards, add_shards, is_one_of_many
@@ -42,6 +43,19 @@ def open_document(document: Json, label: str) -> Contents:
     return (
         load_snapshot(document, label) if is_snapshot(document) else Contents(label=label, configs={CONFIG: document})
     )
+
+
+def open_pasted(data: bytes, label: str) -> Contents | None:
+    """A config or a snapshot, perhaps still in its Markdown fence. None for anything else, such as a log."""
+    text = data.decode(json.detect_encoding(data), errors="replace").strip()
+    text = text.removeprefix("```json").strip("`").strip()
+    if not text.startswith("{") or not re.search(
+        r'"(architectures|model_type|moe-inspector snapshot)"', text[:100_000]
+    ):
+        return None
+    if len(data) > MAX_BYTES:
+        raise SourceError(f"{label} is over the limit of {MAX_BYTES // 10**6} MB.")
+    return open_document(parse_json(text, label), label)
 
 
 def _is_file_name(text: str) -> bool:

@@ -70,8 +70,10 @@ class Panel(ipywidgets.VBox):
                 widget.html = ""
         self._status.cancel(note=note)
 
-    def _finding_cards(self, report: Report) -> str:
-        return fragment("findings", report=report, selected=self._selection.finding, live=True, linked=not self._alone)
+    def _finding_cards(self, report: Report, live: bool = True) -> str:
+        return fragment(
+            "findings", report=report, selected=self._selection.finding, live=live, linked=live and not self._alone
+        )
 
     def _dim_while_busy(self, _change: object) -> None:
         """What is on show belongs to the last selection until the work for this one has succeeded."""

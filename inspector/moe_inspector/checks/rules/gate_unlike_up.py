@@ -12,6 +12,9 @@ from moe_inspector.model.findings import Finding
 
 AFTER = ("missing-scales", "shapes-contradict", "expert-unlike-siblings")
 FRAGMENTS = ("All MoE projections need to have same",)
+REMEDY = (
+    "Export again with one scheme for gate_proj, up_proj and down_proj, and narrow any ignore pattern with gate in it."
+)
 
 
 def check(scope: Scope) -> Iterator[Finding]:

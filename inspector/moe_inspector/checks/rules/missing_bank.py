@@ -12,7 +12,11 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 from moe_inspector.model.patterns import numbered, numbered_runs
 
-FRAGMENTS = (" weight coverage failure",)
+FRAGMENTS = (
+    "destination is missing",
+    " weight coverage failure",
+)
+REMEDY = "Restore the meta_mlp tensors, and set num_blocks to their number."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

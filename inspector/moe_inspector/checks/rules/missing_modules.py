@@ -12,6 +12,7 @@ from moe_inspector.checks.wording import finding, where
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = ("Following weights were not initialized from checkpoint",)
+REMEDY = "Download the checkpoint again, or restore the tensors that the error names from the source model."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

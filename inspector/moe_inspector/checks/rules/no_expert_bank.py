@@ -11,6 +11,7 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 
 FRAGMENTS = ("at least one physical routed-expert bank", "requires at least one MoE bank")
+REMEDY = "Restore the meta_mlp tensors from the original checkpoint, and set num_blocks to their number."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from moe_inspector.checks.scope import Scope
 from moe_inspector.checks.wording import finding
-from moe_inspector.model.findings import Finding
+from moe_inspector.model.findings import NO_FIX, Finding
 
 
 def check(scope: Scope) -> Iterator[Finding]:
     checkpoint = scope.checkpoint
     if checkpoint.config and not checkpoint.architecture.experts and all(g.role != "routed" for g in checkpoint.groups):
-        yield finding("info", [], "This is a dense model: it has no experts.", fix="None is needed.")
+        yield finding("info", [], "This is a dense model: it has no experts.", fix=NO_FIX)

@@ -12,6 +12,7 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 
 FRAGMENTS = ("size mismatch for",)
+REMEDY = "Use the config.json that belongs to these weights."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.sources.contents import Damage
 
 FRAGMENTS = ("Error while deserializing header", "SafetensorError")
+REMEDY = "Download the shards again. After a git clone, run git lfs pull."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from moe_inspector.checks.wording import finding, listing
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = ("shard file(s) missing", "Weight files referenced in index but missing")
+REMEDY = "Finish the download or the copy."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ AFTER = (
     "gate-unlike-up",
 )
 FRAGMENTS = ("There is no module or parameter named",)
+REMEDY = "Make the config's ignore list name exactly the modules that are stored unquantized."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

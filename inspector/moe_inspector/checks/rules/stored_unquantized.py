@@ -15,6 +15,7 @@ from moe_inspector.model.scheme import Scheme
 
 AFTER = ("side-file-contradiction", "stale-quantization-config", "expert-unlike-siblings", "gate-unlike-up")
 FRAGMENTS = ("was never loaded (still NaN)",)
+REMEDY = "Add the module to the config's ignore list, or quantize it."
 
 
 def check(scope: Scope) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = ("Config' object has no attribute",)
+REMEDY = "Add the key that the error names to config.json, with the source model's value."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

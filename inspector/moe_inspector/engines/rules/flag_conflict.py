@@ -10,6 +10,16 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "is not supported with fused shared experts",
+    " does not support: pipeline",
+    " does not support: expert",
+    "only supported with ep_size == 1",
+    "has not validated fused shared experts",
+    "does not support fused shared experts",
+    "Expert parallel is not supported when using triton",
+    "does not support fusion shared expert",
+    "deepep_v2 requires 128x128 blockwise FP8",
+    "Number of experts in the model must be greater than 0",
     "must be True to use EPLB",
     "Bfloat16 is only supported on GPUs",
     "is not supported for quantization method",
@@ -19,6 +29,7 @@ FRAGMENTS = (
     "must be 1 or the same as the tensor parallel size",
     "currently requires the AITER runner",
 )
+REMEDY = "Drop the flag that the error names. Engines detect the method and pick a runner by themselves."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

@@ -9,6 +9,13 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "name 'gptq_marlin_repack' is not defined",
+    "No compressed-tensors compatible scheme was found",
+    "implemented only for NPU",
+    "Quantization scheme is not supported for ",
+    "The Triton WNA16 MoE backend only supports",
+    "MXFP4 Marlin requires SM90",
+    "Online MXFP4 quantization for MoE layers requires",
     "WNA16 MoE requires hidden_size",
     "For Fused MoE layers, only format",
     "For INT8 Fused MoE layers",
@@ -22,6 +29,7 @@ FRAGMENTS = (
     "Only group size 128 supported for W4A8 MoE",
     "name 'e8m0_shuffle' is not defined",
 )
+REMEDY = "Drop any flag that names a backend. Otherwise use another GPU, or an export in another format."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from moe_inspector.checks.wording import finding, layers_of
 from moe_inspector.engines.scope import LaunchScope
-from moe_inspector.model.findings import Finding
+from moe_inspector.model.findings import NO_FIX, Finding
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:
@@ -29,5 +29,5 @@ def check(scope: LaunchScope) -> Iterator[Finding]:
         message += f" The engine {fusion.looks_at}." if fusion.slots and fusion.looks_at else ""
     elif compared:
         message += f" Its scheme is that of the routed experts in all {len(routed)} MoE layers."
-    fix = "Turn fusion off, or requantize the shared expert." if unlike and fusion.slots else "None is needed."
+    fix = "Turn fusion off, or requantize the shared expert." if unlike and fusion.slots else NO_FIX
     yield replace(finding("info", [], message, fix=fix), citation=fusion.citation or None)

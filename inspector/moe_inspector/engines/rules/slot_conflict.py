@@ -6,12 +6,15 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
-    "All MoE projections need to have same quantization scheme",
+    "that skip experts",
+    "pinned per expert",
+    "Unable to find matching target for",
     "Detected some but not all shards of",
     "Found different quantization schemes for",
     "Found a different quantization configuration",
     "Mixed quant_algo within fused layer",
 )
+REMEDY = "Treat all the parts alike in the config and in the export."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

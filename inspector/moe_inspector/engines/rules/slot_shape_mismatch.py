@@ -9,7 +9,16 @@ from collections.abc import Iterator
 from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
-FRAGMENTS = ("must match the size of tensor b",)
+FRAGMENTS = (
+    "_pad_tp_chunks",
+    "must match the size of tensor b",
+)
+FRAMES = (r"AssertionError ::(weight_loader\w*|default_weight_loader|load_\w+_weight) ",)
+REMEDY = (
+    "If the model has a shared expert, add --disable-shared-experts-fusion on SGLang, or requantize that expert "
+    "to the routed experts' scheme, which loses precision. Otherwise make the config say how the module is "
+    "stored."
+)
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

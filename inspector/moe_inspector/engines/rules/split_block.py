@@ -17,6 +17,8 @@ from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
 
 FRAGMENTS = (
+    "NVFP4 Marlin MoE requires",
+    "to be multiples of 128",
     "Block-aligned FP8 TP sharding requires",
     "MXFP8 MoE requires",
     "OCP MX shared expert cannot be tensor-parallelized",
@@ -31,6 +33,11 @@ FRAGMENTS = (
     "The input size is not aligned with the quantized weight shape",
     "not a whole number of quant groups",
     "size is not multiple of 16",
+)
+FRAMES = (r"AssertionError (moe_wna16|compressed_tensors_wNa16)\.py::create_weights",)
+REMEDY = (
+    "Keep routed experts whole with expert parallelism (SGLang: --ep-size, vLLM: --enable-expert-parallel). For a"
+    " dense MLP or a shared expert, lower TP."
 )
 
 

@@ -10,6 +10,11 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = ("not found in params_dict", "has no parameter")
+FRAMES = (r"KeyError ::\w*load_\w*weights? ",)
+REMEDY = (
+    "Rename the scales to what the loader has, usually weight_scale_inv for block FP8, or correct the ignore "
+    "list. Do not trust the model's answers until the warnings are gone."
+)
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

@@ -15,6 +15,8 @@ FRAGMENTS = (
     "expects exactly one shared",
     "currently supports exactly one",
 )
+FRAMES = (r"AssertionError num_fused_shared_experts",)
+REMEDY = "Add --disable-shared-experts-fusion. Editing the count in the config would change the model."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

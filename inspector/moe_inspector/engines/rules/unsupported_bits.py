@@ -10,12 +10,15 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "CompressedTensorsW4A16Sparse24",
+    "For Fused MoE layers, only pack",
     "num_bits must be 4 or 8",
     "Unsupported quantization config: bits=",
     "Unsupported num_bits =",
     "only 4-bit weight quantization is supported",
     "MoeWNA16Method only supports int4 and int8",
 )
+REMEDY = "Quantize the source model again at 4 or 8 bits (AWQ: 4). No flag helps."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

@@ -9,6 +9,10 @@ from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
+    "Unsupported packing_format",
+    "only supports regular FP8 quantization",
+    "Unknown ModelOpt quant algo",
+    "moe_wna16 only support gptq and awq",
     "is not supported anymore",
     "Sparsity support has been removed",
     "To bypass, set `--allow-deprecated-quantization`",
@@ -21,6 +25,7 @@ FRAGMENTS = (
     "only supports dynamic activation scheme",
     "The export key should be included",
 )
+REMEDY = "Use an export in a format that this engine runs on this GPU."
 
 
 def check(scope: LaunchScope) -> Iterator[Finding]:

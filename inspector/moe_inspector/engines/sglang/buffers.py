@@ -8,6 +8,7 @@ from moe_inspector.engines.naming import usual_buffer
 from moe_inspector.engines.sglang.flags import uses_aiter
 from moe_inspector.engines.sglang.method import runner
 from moe_inspector.engines.sglang.models import record_of
+from moe_inspector.model.findings import NO_FIX
 from moe_inspector.model.module import Group
 from moe_inspector.model.scheme import MXFP4, MXFP8, WHOLE, Scheme
 
@@ -148,7 +149,7 @@ def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
         place = f"{_Q}/compressed_tensors/schemes/compressed_tensors_w4a16_nvfp4_moe.py::process_weights_after_loading"
         group = Need(64, "the tile of the Marlin kernel", "crash", "NVFP4 Marlin MoE requires", place)
     message = f"{launch.gpu} has no FP4 arithmetic, so SGLang runs the weight-only Marlin kernel."
-    fallback = Remark("kernel-fallback", message, "None is needed.", "", place, "fallback")
+    fallback = Remark("kernel-fallback", message, NO_FIX, "", place, "fallback")
     return replace(buffer, needs=(group,), reads_input_scales=False, remark=fallback)
 
 

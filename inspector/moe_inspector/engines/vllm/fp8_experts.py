@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from moe_inspector.engines.launch import Buffer, Launch, Need, Remark
 from moe_inspector.engines.vllm.flags import pins_deep_gemm, uses_aiter
+from moe_inspector.model.findings import NO_FIX
 from moe_inspector.model.scheme import WHOLE, Scheme
 
 _Q = "model_executor/layers/quantization"
@@ -94,4 +95,4 @@ def _cut_blocks(launch: Launch, buffer: Buffer, whole: Need, width: int) -> Buff
 
 
 def fallback(message: str, expect: str, citation: str) -> Remark:
-    return Remark("kernel-fallback", message, "None is needed.", expect, citation, "fallback")
+    return Remark("kernel-fallback", message, NO_FIX, expect, citation, "fallback")

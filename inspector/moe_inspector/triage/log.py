@@ -1,0 +1,131 @@
+"""What a log says about the model, the launch and the error."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from moe_inspector.engines.commands import parse_command
+from moe_inspector.engines.engine import ENGINES, find_engine
+from moe_inspector.engines.gpus import GPUS, find_gpu
+from moe_inspector.engines.target import Target
+from moe_inspector.model.errors import SourceError, UsageError
+from moe_inspector.triage.cleaning import distinct_lines, read_text, without_prefixes
+
+_FRAME = re.compile(r'File "([^"]+)", line \d+, in (\S+)')
+_EXCEPTION = re.compile(r"\b[\w.]{0,80}(?:Error|Exception)\b(?::.*|$)")
+_SETTING = re.compile(r"""['"]?\b([a-z_]{2,60})['"]?(?:=|: )(?:'([^']*)'|"([^"]*)"|(\{[^{}]*\}|[\w.-]+))""")
+_SETTINGS_LINES = {"server_args=": "sglang", "non-default args:": "vllm", "LLM engine (": "vllm"}
+_COMMAND_MARKS = ("sglang.launch_server", "sglang serve", "vllm serve", "api_server ", "vllm-openai")
+_DEFAULTS = ("None", "False", "auto", "none", "{}", "")
+_GPU = re.compile(rf"(?<![a-z0-9])({'|'.join(name for name in GPUS if len(name) > 3)})(?![a-z0-9])")
+_GFX = {"gfx950": "mi355x", "gfx942": "mi300x"}
+_MOST_LINES = 200
+
+
+@dataclass
+class Log:
+    text: str
+    """Its distinct lines."""
+    engine: str | None = None
+    gpu: str | None = None
+    flags: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Target | None:
+        """With a stand-in for the GPU if the log names none."""
+        with suppress(UsageError):
+            if self.engine and self.flags:
+                return Target(engine=self.engine, gpu=self.gpu or "h100", flags=self.flags, env=self.env)
+        return None
+
+    def lines_with(self, fragment: str) -> Iterator[str]:
+        return (without_prefixes(line) for _, line in self._find(fragment))
+
+    def errors(self) -> list[str]:
+        """Exceptions' last lines, in order. The first is usually the cause of the rest."""
+        lines = sorted({*self._find("Error"), *self._find("Exception")})
+        matches = (_EXCEPTION.search(without_prefixes(line)) for _, line in lines)
+        return list(
+            dict.fromkeys(match[0] for match in matches if match and not match.string.startswith(("raise", "except")))
+        )
+
+    def frames_before(self, fragment: str) -> list[str]:
+        """Of the first error with this text, the last frames as "file::function source line"."""
+        end = next((at for at, _ in self._find(fragment)), 0)
+        before = self.text[max(0, end - 20_000) : end].rpartition("Traceback (most recent call last)")[2]
+        lines = [*map(without_prefixes, before.split("\n")), ""]
+        frames = ((_FRAME.search(line), lines[at + 1]) for at, line in enumerate(lines[:-1]))
+        return [f"{frame[1]}::{frame[2]} {source}".replace("\\", "/") for frame, source in frames if frame]
+
+    def _find(self, fragment: str) -> Iterator[tuple[int, str]]:
+        end = 0
+        for _ in range(_MOST_LINES):
+            if (at := self.text.find(fragment, end)) < 0:
+                return
+            start, end = self.text.rfind("\n", 0, at) + 1, self.text.index("\n", at)
+            yield start, self.text[start:end]
+
+
+def open_log(source: str | os.PathLike[str] | BinaryIO, gpu: str | None) -> Log:
+    if isinstance(source, os.PathLike):
+        try:
+            with Path(source).expanduser().open("rb") as file:
+                return open_log(file, gpu)
+        except OSError as error:
+            raise SourceError(f"The log {str(source)[:200]} cannot be read: {error.strerror}.") from error
+    log = _read_log([source] if isinstance(source, str) else read_text(source))
+    if not log.text.strip():
+        raise UsageError("The log is empty.")
+    log.gpu = find_gpu(gpu).name if gpu else log.gpu
+    return log
+
+
+def _read_log(pieces: Iterable[str]) -> Log:
+    log = Log("\n".join(distinct_lines(pieces)) + "\n")
+    _take_command(log)
+    for mark, engine in _SETTINGS_LINES.items():
+        if not log.flags and (line := next(log.lines_with(mark), None)):
+            log.engine, log.flags = engine, list(_flags_from_settings(engine, line.partition(mark)[2]))
+    lowered = (log.text[:2_000_000] + log.text[-2_000_000:]).lower()
+    if log.engine is None and any(name in lowered for name in ENGINES):
+        log.engine = max(ENGINES, key=lowered.count)
+    named = _GPU.search(lowered)
+    log.gpu = named[1] if named else next((gpu for gfx, gpu in _GFX.items() if gfx in lowered), None)
+    if log.engine == "sglang" and "[aiter]" in lowered:
+        log.env.setdefault("SGLANG_USE_AITER", "1")
+    return log
+
+
+def _take_command(log: Log) -> None:
+    for at in (log.text.find(mark) for mark in _COMMAND_MARKS):
+        if at < 0:
+            continue
+        before, after = log.text[max(0, at - 4000) : at].split("\n"), log.text[at : at + 8000].split("\n")
+        lines = [before.pop() + after.pop(0)]
+        while before and (before[-1].rstrip().endswith("\\") or "export " in before[-1]):
+            lines.insert(0, before.pop())
+        while after and (lines[-1].rstrip().endswith("\\") or after[0].lstrip().startswith("--")):
+            lines.append(after.pop(0))
+        with suppress(UsageError):
+            log.engine, log.flags, env = parse_command("\n".join(lines).replace("`", " "))
+            log.env = {name: value for name, value in env.items() if name in find_engine(log.engine).variables}
+            return
+
+
+def _flags_from_settings(engine: str, line: str) -> Iterator[str]:
+    """Both engines print their arguments as they start, each under its flag's name."""
+    flags = find_engine(engine).flags
+    valued, switches = ({flag.split()[0] for flag in kind} for kind in (flags.valued, flags.switches))
+    for name, *forms in _SETTING.findall(line):
+        flag, value = name.replace("_", "-").replace("model-tag", "model"), "".join(forms)
+        if value in _DEFAULTS:
+            continue
+        if flag in switches:
+            yield f"--{flag}"
+        elif flag in valued and (value.startswith("{") or not flag.endswith("-config")):
+            yield from (f"--{flag}", value.replace("'", '"'))
