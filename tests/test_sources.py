@@ -16,6 +16,7 @@ SAMPLES = {
     "deepseek-v3-fp8": [],
     "minimax-m3-quark-fp8-shared": [("shared-unlike-routed", "warning", list(range(3, 60)))],
     "mobius-healthy": [],
+    "moe-gptq-3bit": [],
     "mobius-no-banks": [("no-expert-bank", "error", list(range(40)))],
     "quark-one-late-shared-layer": [("shared-unlike-routed", "warning", [4])],
 }
