@@ -1,3 +1,5 @@
+from typing import Any
+
 import ipywidgets
 
 from moe_inspector import Checkpoint, api
@@ -29,6 +31,10 @@ class DiffPanel(ipywidgets.VBox):
         legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid, changed=self._changed)
         self.children = [row(column("mi-wide", self._plot, legend), column("mi-narrow", self._list))]
         self._select(None)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        return bundle | {"text/plain": f"{self.diff.verdict}. Run the notebook to see the map."}
 
     def _select(self, change: Change | None) -> None:
         self._selected = change

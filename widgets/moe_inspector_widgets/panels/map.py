@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import ipywidgets
 
@@ -21,6 +21,10 @@ class MapPanel(Panel):
 
     title = "Map"
     follows: ClassVar = {"report", "finding", "module"}
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        report = self._selection.report
+        return super()._repr_mimebundle_(**options) | ({"text/html": report._repr_html_()} if report else {})
 
     def _build(self) -> list[ipywidgets.Widget]:
         guard, selection = self._status.guard, self._selection

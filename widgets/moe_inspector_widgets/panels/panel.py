@@ -1,10 +1,10 @@
 """What all panels have in common."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Report, api
+from moe_inspector import Checkpoint, Module, Report, Target, api
 from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector_widgets.markup import Markup
@@ -16,13 +16,18 @@ PanelSource = Selection | Checkpoint | api.Source
 
 
 class Panel(ipywidgets.VBox):
-    """Given a source, a panel stands alone. Given an inspector's selection, it draws only while its tab is open."""
+    """Given a source, a panel stands alone. Given an inspector's selection, it draws only while its tab is open.
+
+    Alone, it starts from the launch `target`, and from `module`, which is a Module or its name.
+    """
 
     title: ClassVar[str]
     follows: ClassVar[set[str]]
     """The parts of the selection that it shows, besides the checkpoint."""
 
-    def __init__(self, source: PanelSource = DEFAULT_SAMPLE) -> None:
+    def __init__(
+        self, source: PanelSource = DEFAULT_SAMPLE, target: Target | None = None, *, module: Module | str | None = None
+    ) -> None:
         super().__init__(_dom_classes=["mi-panel"])
         self._alone = not isinstance(source, Selection)
         self._selection = source if isinstance(source, Selection) else Selection()
@@ -33,11 +38,17 @@ class Panel(ipywidgets.VBox):
         self._selection.watch(self._status.guard(self._follow))
         if not isinstance(source, Selection):
             checkpoint = api.as_checkpoint(source)
-            self._selection.load(checkpoint, api.check(checkpoint))
+            module = checkpoint.modules[module] if isinstance(module, str) else module
+            self._selection.update(checkpoint=checkpoint, report=api.check(checkpoint, target), module=module)
 
     def wait(self) -> None:
         """Block until the work in hand is done."""
         self._status.wait()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where widgets cannot run, as on GitHub, say what would be here."""
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        return bundle | {"text/plain": f"The {self.title} panel is live. Run the notebook to use it."}
 
     def _build(self) -> list[ipywidgets.Widget]:
         raise NotImplementedError

@@ -1,13 +1,14 @@
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Report
+from moe_inspector import Checkpoint, Module, Report, Target
 from moe_inspector.model.progress import Progress
 from moe_inspector.render.maps import Layer
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector_widgets.controls import FORMATS, Controls, backend_dropdown, dropdown, row
 from moe_inspector_widgets.markup import Markup
-from moe_inspector_widgets.panels.panel import Panel
+from moe_inspector_widgets.panels.panel import Panel, PanelSource
 from moe_inspector_widgets.plot import Plot
 
 if TYPE_CHECKING:
@@ -15,10 +16,24 @@ if TYPE_CHECKING:
 
 
 class RoutingPanel(Panel):
-    """Where one layer's router sends tokens."""
+    """Where one layer's router sends tokens.
+
+    The layer is that of `module`. `hidden_states` is a tensor [..., hidden], in place of seeded inputs.
+    """
 
     title = "Routing"
     follows: ClassVar = {"module", "hidden_states"}
+
+    def __init__(
+        self,
+        source: PanelSource = DEFAULT_SAMPLE,
+        target: Target | None = None,
+        *,
+        module: Module | str | None = None,
+        hidden_states: Any = None,
+    ) -> None:
+        self._given_states = hidden_states
+        super().__init__(source, target, module=module)
 
     def _build(self) -> list[ipywidgets.Widget]:
         self._layer, self._backend = dropdown("Layer"), backend_dropdown()
@@ -41,7 +56,7 @@ class RoutingPanel(Panel):
 
     def _route(self) -> None:
         checkpoint, name, backend = self._selection.checkpoint, self._layer.value, self._backend.value
-        hidden_states, to = self._selection.hidden_states, self._format.value
+        hidden_states, to = self._given_states if self._alone else self._selection.hidden_states, self._format.value
         if checkpoint is None or name is None:
             self._clear("This checkpoint has no router.")
             return

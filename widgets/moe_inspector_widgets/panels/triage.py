@@ -6,24 +6,29 @@ import ipywidgets
 from moe_inspector import Checkpoint, Explanation, Report, api
 from moe_inspector.model.progress import Progress
 from moe_inspector.render.html import fragment
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import open_pasted
 from moe_inspector.triage.cleaning import read_text
 from moe_inspector_widgets.controls import button, checkbox, column, row
 from moe_inspector_widgets.markup import Markup
-from moe_inspector_widgets.panels.panel import Panel
+from moe_inspector_widgets.panels.panel import Panel, PanelSource
 
 
 class TriagePanel(Panel):
-    """From a pasted log, config or snapshot to the cause and a reply."""
+    """From a pasted log, config or snapshot to the cause and a reply. `log` is the text to start with."""
 
     title = "Triage"
     follows: ClassVar = {"report"}
 
+    def __init__(self, source: PanelSource = DEFAULT_SAMPLE, *, log: str = "") -> None:
+        self._log = log.strip()
+        super().__init__(source)
+
     def _build(self) -> list[ipywidgets.Widget]:
         guard = self._status.guard
-        self._log = ""
         self._explained: Report | None = None
         self._text = ipywidgets.Textarea(
+            self._log,
             placeholder="Paste a log or a traceback, with its launch command if you have it. "
             "Or paste a config.json or a snapshot, to open it.",
             rows=7,
