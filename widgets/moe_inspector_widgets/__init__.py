@@ -1,19 +1,27 @@
 """Jupyter widgets for moe-inspector: `Inspector(source)`, and each of its panels for use alone."""
 
 from moe_inspector_widgets.inspector import Inspector
+from moe_inspector_widgets.panels.bits import BitsPanel
+from moe_inspector_widgets.panels.block import BlockPanel
 from moe_inspector_widgets.panels.diff import DiffPanel
 from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
+from moe_inspector_widgets.panels.number import NumberPanel
+from moe_inspector_widgets.panels.packing import PackingPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
 from moe_inspector_widgets.panels.routing import RoutingPanel
 from moe_inspector_widgets.panels.sweep import SweepPanel
 from moe_inspector_widgets.panels.triage import TriagePanel
 
 __all__ = [
+    "BitsPanel",
+    "BlockPanel",
     "DiffPanel",
     "Inspector",
     "LaunchPanel",
     "MapPanel",
+    "NumberPanel",
+    "PackingPanel",
     "RequantPanel",
     "RoutingPanel",
     "SweepPanel",

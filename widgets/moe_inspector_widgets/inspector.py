@@ -11,6 +11,7 @@ from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, sample_names
 from moe_inspector_widgets.controls import Controls, button, dropdown
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.bits import BitsPanel
 from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
 from moe_inspector_widgets.panels.requant import RequantPanel
@@ -20,7 +21,7 @@ from moe_inspector_widgets.panels.triage import TriagePanel
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
-_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel, SweepPanel, TriagePanel)
+_PANELS = (MapPanel, LaunchPanel, RequantPanel, RoutingPanel, SweepPanel, BitsPanel, TriagePanel)
 _TITLES = [panel.title for panel in _PANELS]
 _PATIENCE_SECONDS = 2.0
 

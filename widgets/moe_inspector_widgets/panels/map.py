@@ -13,7 +13,7 @@ from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import one_of
 
-_LINKS = [("Requant", "Requantize this")]
+_LINKS = [("Requant", "Requantize this"), ("Bits", "Show bits")]
 
 
 class MapPanel(Panel):

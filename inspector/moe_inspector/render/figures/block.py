@@ -1,0 +1,47 @@
+"""A block's values beside what each format makes of them."""
+
+import math
+from typing import Any
+
+import plotly.graph_objects as go
+
+from moe_inspector.analysis.block_study import BlockStudy
+from moe_inspector.render.figures.base import FAINT, SERIES, axis, figure
+from moe_inspector.render.palette import colour_of
+
+
+def block_figure(study: BlockStudy) -> go.Figure:
+    """The axes keep to the values without the outlier, so that only the damage moves."""
+    reach = 1.3 * (max((abs(v) for v in study.block.stored.values if math.isfinite(v)), default=0) or 1)
+    x = list(range(len(study.values)))
+    colours = [SERIES[1] if study.outlier and i == study.position else "rgba(128,128,128,0.45)" for i in x]
+    traces: list[dict[str, Any]] = []
+    layout: dict[str, Any] = {"annotations": []}
+    for index, conversion in enumerate(study.conversions):
+        (line, side), suffix, encoded = divmod(index, 2), str(index + 1) if index else "", conversion.encoded
+        left, top = 0.52 * side, 1 - 0.55 * line
+        shared = {"x": x, "xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "hovertemplate": "%{x}: %{y:.4g}"}
+        dots = {"color": colour_of(encoded.scheme), "size": 7}
+        traces += [
+            {"type": "bar", "name": "value", "y": study.values, "marker": {"color": colours}, **shared},
+            {"mode": "markers", "name": encoded.scheme.name, "y": encoded.values, "marker": dots, **shared},
+        ]
+        fixed = {"fixedrange": True, "showgrid": False}
+        layout[f"xaxis{suffix}"] = axis(
+            "position in the block" if line else None, domain=[left, left + 0.48], anchor=f"y{suffix}", dtick=8, **fixed
+        )
+        layout[f"yaxis{suffix}"] = axis(
+            None if side else "weight",
+            domain=[max(0, top - 0.4), top],
+            anchor=f"x{suffix}",
+            range=[-reach, reach],
+            showticklabels=not side,
+            zeroline=True,
+            zerolinecolor=FAINT,
+            **fixed,
+        )
+        words = f"<b>{encoded.scheme.name}</b>: {conversion.error:.1%} error"
+        place = {"x": left, "y": top, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
+        layout["annotations"].append({"text": words, "showarrow": False, **place})
+    title = f"Bars: the {'synthetic ' * study.block.matrix.synthetic}values. Dots: what each format keeps of them."
+    return figure(traces, title=title, height=380, bargap=0.25, margin={"l": 10, "r": 10, "t": 56, "b": 10}, **layout)

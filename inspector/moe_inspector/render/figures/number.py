@@ -1,0 +1,69 @@
+"""A format's number line."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+from moe_inspector.analysis.number_study import finite_values
+from moe_inspector.codecs.elements import FORMATS
+from moe_inspector.render.figures.base import SERIES, STRONG, axis, figure
+
+_MOST_TICKS = 256
+
+
+def number_line(element: str, code: int, typed: float | None = None) -> go.Figure:
+    """Above, the values near this code on a linear axis. Below, all magnitudes on a logarithmic one."""
+    number_format, values = FORMATS[element], finite_values(element)
+    value = number_format.decode(code)
+    centre = bisect_left(values, 0 if math.isnan(value) else value)
+    near = values if len(values) < 16 else values[max(0, centre - 3) : centre + 4]
+    positive = [each for each in values if each > 0]
+    thinned = len(positive) > _MOST_TICKS
+    if thinned:
+        positive = [each for each in positive if math.frexp(each)[0] == 0.5]
+    least_normal = 2.0 ** (1 - number_format.bias) if number_format.subnormals else 0
+    traces = []
+    for shown, axes, mark in ((near, {}, value), (positive, {"xaxis": "x2", "yaxis": "y2"}, abs(value))):
+        normal = [each for each in shown if abs(each) >= least_normal]
+        small = [each for each in shown if abs(each) < least_normal]
+        traces += [
+            _marks("normal", normal, 0, "line-ns-open", STRONG, axes),
+            _marks("subnormal or zero", small, 0, "line-ns-open", SERIES[3], axes),
+            _marks("these bits", [mark] if math.isfinite(mark) else [], 0, "circle", SERIES[4], axes),
+        ]
+    if typed is not None and math.isfinite(typed):
+        traces.append(_marks("you typed", [typed], 0.7, "triangle-down", SERIES[1], {}))
+    level = {"visible": False, "range": [-0.6, 1.1], "fixedrange": True}
+    line = {"showgrid": False, "fixedrange": True, "exponentformat": "power"}
+    in_range = typed is None or not math.isfinite(typed) or abs(typed) <= 2 * values[-1]
+    # Halving neighbours crowd at the low end, where their labels would collide.
+    labelled = [each for each in near if number_format.mantissa_bits or each >= near[-1] / 16]
+    ticks = {"tickvals": labelled, "ticktext": [f"{each:.5g}" for each in labelled]} if in_range else {}
+    return figure(
+        traces,
+        height=270,
+        showlegend=True,
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},
+        margin={"l": 20, "r": 20, "t": 30, "b": 10},
+        xaxis=axis("every value, to scale" if near is values else "the nearest values, to scale", **line, **ticks),
+        xaxis2=axis(f"every {'power of two' if thinned else 'magnitude'}, log scale", type="log", anchor="y2", **line),
+        yaxis=level | {"domain": [0.68, 1]},
+        yaxis2=level | {"domain": [0, 0.3]},
+    )
+
+
+def _marks(name: str, x: Sequence[float], y: float, symbol: str, colour: str, axes: dict[str, str]) -> dict[str, Any]:
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": name,
+        "x": list(x),
+        "y": [y] * len(x),
+        "marker": {"symbol": symbol, "color": colour, "size": 14, "line": {"width": 1.5 * symbol.endswith("open")}},
+        "showlegend": not axes,
+        "hovertemplate": "%{x:.8~g}<extra></extra>",
+        **axes,
+    }

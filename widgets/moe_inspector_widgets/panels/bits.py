@@ -1,0 +1,52 @@
+from typing import ClassVar
+
+import ipywidgets
+
+from moe_inspector import Checkpoint, Report
+from moe_inspector_widgets.panels.block import BlockPanel
+from moe_inspector_widgets.panels.number import NumberPanel
+from moe_inspector_widgets.panels.packing import PackingPanel
+from moe_inspector_widgets.panels.panel import Panel
+
+_NUMBER, _BLOCK, _PACKING = _PARTS = ("One number", "One block", "Packing")
+
+
+class BitsPanel(Panel):
+    """The formats down to their bits. Each of the three parts is built when it is first shown."""
+
+    title = "Bits"
+    follows: ClassVar[set[str]] = set()
+
+    def wait(self) -> None:
+        for part in self._parts.values():
+            part.wait()
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        self._parts: dict[str, NumberPanel | BlockPanel | PackingPanel] = {}
+        if self._alone:
+            self._selection.update(tab=self.title)
+        self._last_tab = self._selection.tab
+        self._switch = ipywidgets.ToggleButtons(options=_PARTS, style={"button_width": "120px"})
+        self._switch.observe(lambda _: self._redraw(), "value")
+        self._stage = ipywidgets.VBox(_dom_classes=["mi-column", "mi-below"])
+        return [self._switch, self._status, self._stage]
+
+    def _follow(self, changed: set[str]) -> None:
+        came_from, self._last_tab = self._last_tab, self._selection.tab
+        if (came_from, self._last_tab) == ("Map", self.title) and self._selection.module is not None:
+            self._switch.value = _BLOCK
+        super()._follow(changed)
+
+    def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
+        name = self._switch.value
+        if name not in self._parts:
+            makers = {_NUMBER: NumberPanel, _BLOCK: self._block_panel, _PACKING: PackingPanel}
+            self._parts[name] = makers[name]()
+            self._stage.children = list(self._parts.values())
+        for each, part in self._parts.items():
+            part.layout.display = None if each == name else "none"
+
+    def _block_panel(self) -> BlockPanel:
+        panel = BlockPanel(self._selection)
+        panel._redraw()  # It was not there to hear of the checkpoint.
+        return panel

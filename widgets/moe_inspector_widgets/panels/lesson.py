@@ -1,0 +1,38 @@
+"""What the panels that need no checkpoint have in common."""
+
+from importlib import import_module
+
+import ipywidgets
+
+from moe_inspector_widgets.status import Status
+
+
+class Lesson(ipywidgets.VBox):
+    """Draws at once on each change, but for the first time, when torch is imported off the UI thread."""
+
+    def __init__(self, drawn_by: str) -> None:
+        super().__init__(_dom_classes=["mi-panel"])
+        self._status, self._drawn_by, self._ready = Status(), drawn_by, False
+        self.children = self._build()
+        self._redraw()
+
+    def wait(self) -> None:
+        """Block until it is drawn."""
+        self._status.wait()
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        raise NotImplementedError
+
+    def _draw(self) -> None:
+        raise NotImplementedError
+
+    def _redraw(self) -> None:
+        def first_draw(_module: object) -> None:
+            self._ready = True
+            self._draw()
+
+        if self._ready:
+            self._status.cancel(note="")
+            self._status.guard(self._draw)()
+        else:
+            self._status.run("Loading", lambda _progress: import_module(self._drawn_by), first_draw)

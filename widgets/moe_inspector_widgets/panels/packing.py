@@ -1,0 +1,63 @@
+import ipywidgets
+
+from moe_inspector_widgets.controls import Controls, dropdown
+from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.lesson import Lesson
+from moe_inspector_widgets.plot import Plot
+
+
+class PackingPanel(Lesson):
+    """Where each code sits in a nibble pair, in a GPTQ or an AWQ word, and in Marlin's order."""
+
+    def __init__(self) -> None:
+        super().__init__("moe_inspector.render.packing")
+
+    def _build(self) -> list[ipywidgets.Widget]:
+        guard = self._status.guard
+        self._picked = 1
+        self._positions: list[list[int]] = []
+        self._packing = dropdown("Layout", ["Nibbles, GPTQ and AWQ", "Marlin"])
+        self._codes = ipywidgets.Text("9 3 12 7 0 14 5 10", description="Codes", continuous_update=False)
+        self._bits = dropdown("Bits", [2, 3, 4, 5, 6, 8], value=4)
+        self._word = ipywidgets.IntSlider(description="Word", max=127)
+        self._bits.layout.display = self._word.layout.display = "none"
+        self._controls = Controls(self._packing, self._codes, self._bits, self._word, on_change=self._redraw)
+        self._words, self._slab = Markup(pick=guard(self._pick)), Plot("mi-slab", on_click=guard(self._click_slab))
+        return [self._controls, self._status, self._slab, self._words]
+
+    def _pick(self, index: str) -> None:
+        self._picked = int(index)
+        self._redraw()
+
+    def _click_slab(self, x: int, y: int) -> None:
+        self._word.value = self._positions[y][x] * self._bits.value // 32
+
+    def _draw(self) -> None:
+        is_marlin = self._packing.value == "Marlin"
+        self._codes.layout.display = "none" if is_marlin else None
+        self._bits.layout.display = self._word.layout.display = None if is_marlin else "none"
+        try:
+            self._draw_marlin() if is_marlin else self._draw_words()
+        except Exception:
+            self._words.html = ""
+            self._slab.show(None)
+            raise
+
+    def _draw_words(self) -> None:
+        from moe_inspector.analysis.packing_study import parse_codes
+        from moe_inspector.render.packing import words_view
+
+        self._slab.show(None)
+        self._words.html = words_view(parse_codes(self._codes.value), self._picked)
+
+    def _draw_marlin(self) -> None:
+        from moe_inspector.analysis.packing_study import marlin_word
+        from moe_inspector.codecs.marlin import SLAB
+        from moe_inspector.render.figures.marlin import slab_figure
+        from moe_inspector.render.packing import marlin_view
+
+        with self._controls.quietly():
+            self._word.max = SLAB * self._bits.value // 32 - 1
+        word = marlin_word(self._bits.value, self._word.value)
+        self._positions, self._words.html = word.positions, marlin_view(word)
+        self._slab.show(slab_figure(word))
