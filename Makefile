@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: lab test bench gpu lint install
+.PHONY: lab notebooks test bench gpu lint install
 
 # make lab SOURCE=path/to/checkpoint ARGS=--no-browser
 lab: $(VENV)/.installed
@@ -12,6 +12,10 @@ lab: $(VENV)/.installed
 # make test ARGS="-k requant"
 test: install
 	$(BIN)/pytest $(ARGS)
+
+# Stores the notebooks' outputs. The fifth downloads a model of 2.7 GB.
+notebooks: install
+	$(BIN)/python -m tests.notebooks $(ARGS)
 
 # make bench ARGS=--no-compile
 bench: install
