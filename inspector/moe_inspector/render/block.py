@@ -5,7 +5,7 @@ from moe_inspector.render.html import fragment
 
 _SHARED_BY = {
     "mxfp4": "these 32 values",
-    "nvfp4": "each 16, and a global one by the matrix",
+    "nvfp4": "16 values (and the global one by the matrix)",
     "fp8-block": "a 128 x 128 tile",
     "int4-g128": "128 values of the row",
 }
@@ -29,9 +29,9 @@ def _columns(study: BlockStudy) -> list[tuple[str, Encoded]]:
 
 
 def _scale(encoded: Encoded) -> str:
-    words = ", ".join(f"{scale:.4g}" for scale in encoded.scales) or "none"
+    words = " and ".join(f"{scale:.4g}" for scale in encoded.scales) or "none"
     if encoded.global_scale is not None:
-        words += f" \N{MULTIPLICATION SIGN} global {encoded.global_scale:.4g}"
+        words += f", times a global {encoded.global_scale:.4g}"
     if encoded.zero_points:
         words += "; zero at code " + ", ".join(f"{point:g}" for point in encoded.zero_points)
     elif encoded.scheme.integer:

@@ -9,6 +9,7 @@ from moe_inspector_widgets.panels.packing import PackingPanel
 from moe_inspector_widgets.panels.panel import Panel
 
 _NUMBER, _BLOCK, _PACKING = _PARTS = ("One number", "One block", "Packing")
+_Part = NumberPanel | BlockPanel | PackingPanel
 
 
 class BitsPanel(Panel):
@@ -22,7 +23,7 @@ class BitsPanel(Panel):
             part.wait()
 
     def _build(self) -> list[ipywidgets.Widget]:
-        self._parts: dict[str, NumberPanel | BlockPanel | PackingPanel] = {}
+        self._parts: dict[str, _Part] = {}
         if self._alone:
             self._selection.update(tab=self.title)
         self._last_tab = self._selection.tab
@@ -40,13 +41,16 @@ class BitsPanel(Panel):
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         name = self._switch.value
         if name not in self._parts:
-            makers = {_NUMBER: NumberPanel, _BLOCK: self._block_panel, _PACKING: PackingPanel}
-            self._parts[name] = makers[name]()
+            self._parts[name] = self._make(name)
             self._stage.children = list(self._parts.values())
         for each, part in self._parts.items():
             part.layout.display = None if each == name else "none"
 
-    def _block_panel(self) -> BlockPanel:
+    def _make(self, name: str) -> _Part:
+        if name == _NUMBER:
+            return NumberPanel()
+        if name == _PACKING:
+            return PackingPanel()
         panel = BlockPanel(self._selection)
         panel._redraw()  # It was not there to hear of the checkpoint.
         return panel

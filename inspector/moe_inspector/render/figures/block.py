@@ -11,8 +11,11 @@ from moe_inspector.render.palette import colour_of
 
 
 def block_figure(study: BlockStudy) -> go.Figure:
-    """The axes keep to the values without the outlier, so that only the damage moves."""
-    reach = 1.3 * (max((abs(v) for v in study.block.stored.values if math.isfinite(v)), default=0) or 1)
+    """The axes keep to the values without the outlier, so that only the damage moves.
+
+    Rounding can double a value, hence their reach.
+    """
+    reach = 2.1 * (max((abs(v) for v in study.block.stored.values if math.isfinite(v)), default=0) or 1)
     x = list(range(len(study.values)))
     colours = [SERIES[1] if study.outlier and i == study.position else "rgba(128,128,128,0.45)" for i in x]
     traces: list[dict[str, Any]] = []
@@ -44,4 +47,8 @@ def block_figure(study: BlockStudy) -> go.Figure:
         place = {"x": left, "y": top, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
         layout["annotations"].append({"text": words, "showarrow": False, **place})
     title = f"Bars: the {'synthetic ' * study.block.matrix.synthetic}values. Dots: what each format keeps of them."
-    return figure(traces, title=title, height=380, bargap=0.25, margin={"l": 10, "r": 10, "t": 56, "b": 10}, **layout)
+    if study.outlier:
+        title += (
+            f" The orange outlier is {study.values[study.position]:.3g}" + ", off the scale" * (study.outlier > 2) + "."
+        )
+    return figure(traces, title=title, height=420, bargap=0.25, margin={"l": 10, "r": 10, "t": 56, "b": 10}, **layout)

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from moe_inspector.analysis.number_study import finite_values
 from moe_inspector.codecs.elements import FORMATS
-from moe_inspector.render.figures.base import SERIES, STRONG, axis, figure
+from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figure
 
 _MOST_TICKS = 256
 
@@ -36,7 +36,15 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
         ]
     if typed is not None and math.isfinite(typed):
         traces.append(_marks("you typed", [typed], 0.7, "triangle-down", SERIES[1], {}))
-    level = {"visible": False, "range": [-0.6, 1.1], "fixedrange": True}
+    level = {
+        "showticklabels": False,
+        "showgrid": False,
+        "zerolinecolor": FAINT,
+        "range": [-0.6, 1.1],
+        "fixedrange": True,
+    }
+    decades = math.log10(positive[-1] / positive[0])
+    steps = {"tickvals": positive} if decades < 2 else {"dtick": math.ceil(decades / 12)}
     line = {"showgrid": False, "fixedrange": True, "exponentformat": "power"}
     in_range = typed is None or not math.isfinite(typed) or abs(typed) <= 2 * values[-1]
     # Halving neighbours crowd at the low end, where their labels would collide.
@@ -49,7 +57,9 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},
         margin={"l": 20, "r": 20, "t": 30, "b": 10},
         xaxis=axis("every value, to scale" if near is values else "the nearest values, to scale", **line, **ticks),
-        xaxis2=axis(f"every {'power of two' if thinned else 'magnitude'}, log scale", type="log", anchor="y2", **line),
+        xaxis2=axis(
+            f"every {'power of two' if thinned else 'magnitude'}, log scale", type="log", anchor="y2", **line, **steps
+        ),
         yaxis=level | {"domain": [0.68, 1]},
         yaxis2=level | {"domain": [0, 0.3]},
     )
