@@ -33,7 +33,7 @@ def test_is_small_and_readable_without_a_kernel(path):
     assert "widgets" not in notebook.metadata
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code"), "Run make notebooks."
     assert {kind for output in outputs(notebook) for kind in output.get("data", ())} <= set(STATIC_TYPES)
-    assert not re.search(r"Box\(children|/home/|/tmp/|site-packages", path.read_text(encoding="utf-8"))
+    assert not re.search(r"\(children=|/home/|/tmp/|site-packages", path.read_text(encoding="utf-8"))
 
 
 def test_an_error_inside_a_widget_fails_the_run():

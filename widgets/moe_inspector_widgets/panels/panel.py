@@ -48,7 +48,7 @@ class Panel(ipywidgets.VBox):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where widgets cannot run, as on GitHub, say what would be here."""
         bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
-        return bundle | {"text/plain": f"The {self.title} panel is live. Run the notebook to use it."}
+        return bundle | {"text/plain": f"{type(self).__name__} is live. Run the notebook to use it."}
 
     def _build(self) -> list[ipywidgets.Widget]:
         raise NotImplementedError
