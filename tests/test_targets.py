@@ -129,3 +129,18 @@ def test_vllm_notices_a_missing_norm_but_not_a_missing_linear(module, outcome):
 def test_a_scales_name_is_judged_only_for_a_loader_that_we_know(name, outcome):
     model = moe(width=128).store(LINEARS, FP8_BLOCK).declare(fp8()).configure(architectures=[name])
     assert mi.check(model.open(), mi.Target(engine="sglang", gpu="h100")).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--api-key one hush", "--hf-token hush", "--admin-api-key=hush", """--loader-config '{"access_key": "hush"}'"""],
+)
+def test_a_secret_in_any_flag_or_variable_is_left_out(flags):
+    target = mi.Target(engine="vllm", gpu="h100", flags=f"{flags} --model a/b", env={"HF_TOKEN": "hush"})
+    assert "hush" not in f"{target.command()} {target!r}"
+    assert target.model == "a/b"
+
+
+def test_a_flag_keeps_all_of_its_values():
+    target = mi.Target.from_command("sglang serve --cuda-graph-bs 1 2 4 --model-path a/b", gpu="h100")
+    assert (target.model, target.command().endswith("--cuda-graph-bs 1 2 4")) == ("a/b", True)

@@ -1,13 +1,17 @@
 """An engine's command-line flags, under all the spellings that its parser takes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from moe_inspector.model.errors import UsageError
 
+MAX_RANKS = 4096
 _FLAG = re.compile(r"--?[A-Za-z]")
+_SECRET = re.compile(r"(?:^|[-_.])(?:key|token|secret|password)$", re.IGNORECASE)
+_JSON_KEY = re.compile(r"""["']([\w.-]{1,80})["']\s*:""")
 
 
 class Given(NamedTuple):
@@ -15,6 +19,13 @@ class Given(NamedTuple):
     """The flag's full name without dashes in front. None for one that we do not know."""
     value: str | None
     words: tuple[str, ...]
+
+    @property
+    def holds_secret(self) -> bool:
+        """By its own name, or by a key of its JSON value if we have no use for that."""
+        keys = _JSON_KEY.findall(self.value or "") if self.name is None else []
+        spelling = self.words[0].partition("=")[0] if self.name != "" or "=" in self.words[0] else ""
+        return any(map(is_secret, [self.name or spelling, *keys]))
 
 
 @dataclass(frozen=True)
@@ -27,24 +38,22 @@ class Flags:
     """Flags that cannot change a verdict. They are known so that abbreviations resolve as the engine's do."""
 
     def parse(self, words: Sequence[str]) -> Iterator[Given]:
-        at = 0
-        while at < len(words):
-            start, word = at, words[at]
-            at += 1
-            if not _FLAG.match(word):
-                yield Given("", word, (word,))
+        valued, switches = full_names(self.valued), full_names(self.switches)
+        rest = deque(words)
+        while rest:
+            taken = [rest.popleft()]
+            if not _FLAG.match(taken[0]):
+                yield Given("", taken[0], tuple(taken))
                 continue
-            spelling, equals, value = word.partition("=")
+            spelling, equals, value = taken[0].partition("=")
             name = self._resolve(spelling)
-            is_switch = any(name == flag.split()[0] for flag in self.switches)
-            if not (equals or is_switch) and at < len(words) and not _FLAG.match(words[at]):
-                value, at = words[at], at + 1
-            if name and not value and any(name.partition(".")[0] == flag.split()[0] for flag in self.valued):
+            if not equals and name not in switches:
+                needs_value = name is not None and name.partition(".")[0] in valued
+                taken += _take_values(rest, only_one=needs_value, are_secret=is_secret(name or spelling))
+                value = "".join(taken[1:2])
+            if name and not value and name.partition(".")[0] in valued:
                 raise UsageError(f"{spelling} needs a value.")
-            yield Given(name, value or None, tuple(words[start:at]))
-
-    def is_harmless(self, name: str) -> bool:
-        return any(name == flag.split()[0] for flag in self.harmless)
+            yield Given(name, value or None, tuple(taken))
 
     def _resolve(self, spelling: str) -> str | None:
         typed, dot, inner = spelling.lstrip("-").partition(".")
@@ -60,3 +69,31 @@ class Flags:
         if len(matches) > 1:
             raise UsageError(f"{spelling} is ambiguous: it could be --{' or --'.join(matches)}.")
         return matches[0]
+
+
+def full_names(flags: Iterable[str]) -> set[str]:
+    return {flag.split()[0] for flag in flags}
+
+
+def is_secret(name: str) -> bool:
+    return _SECRET.search(name) is not None
+
+
+def words_of(flags: Iterable[Given]) -> tuple[str, ...]:
+    return tuple(word for flag in flags for word in flag.words)
+
+
+def count_in(options: Mapping[str, str | None], flag: str, least: int = 1) -> int | None:
+    if (text := options.get(flag)) is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 6 and least <= int(text) <= MAX_RANKS):
+        raise UsageError(f"--{flag} must be a whole number from {least} to {MAX_RANKS}, not {text!r}.")
+    return int(text)
+
+
+def _take_values(rest: deque[str], *, only_one: bool, are_secret: bool) -> Iterator[str]:
+    """A flag that we do not model may take several. A later one that looks like a path is the model."""
+    if rest and not _FLAG.match(rest[0]):
+        yield rest.popleft()
+    while rest and not only_one and not _FLAG.match(rest[0]) and (are_secret or "/" not in rest[0]):
+        yield rest.popleft()

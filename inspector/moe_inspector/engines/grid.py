@@ -7,9 +7,10 @@ from moe_inspector.checks.run import find_faults
 from moe_inspector.engines.engine import ENGINES, find_engine
 from moe_inspector.engines.gpus import find_gpu
 from moe_inspector.engines.judging import judge
+from moe_inspector.engines.options import Options
 from moe_inspector.engines.overrides import as_launched
 from moe_inspector.engines.reporting import as_report
-from moe_inspector.engines.target import Options, Target
+from moe_inspector.engines.target import Target
 from moe_inspector.model.findings import Report
 
 USUAL_TP = (1, 2, 4, 8, 16)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.dialects.declaration import Declaration, Spec
-from moe_inspector.engines.target import Options, Target
+from moe_inspector.engines.options import Options
+from moe_inspector.engines.target import Target
 from moe_inspector.model.findings import Finding, Outcome
 from moe_inspector.model.module import Group
 

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
-from moe_inspector.engines.target import Options, Target
+from moe_inspector.engines.options import Options
+from moe_inspector.engines.target import Target
 from moe_inspector.sources.configs import CONFIG
 
 
@@ -13,8 +14,7 @@ def as_launched(checkpoint: Checkpoint, target: Target) -> Checkpoint:
     if not overrides:
         return checkpoint
     config = checkpoint.config | overrides
-    if isinstance(inner := checkpoint.config.get("text_config"), dict) and isinstance(
-        overrides.get("text_config"), dict
-    ):
-        config["text_config"] = inner | overrides["text_config"]
+    inner, inner_overrides = checkpoint.config.get("text_config"), overrides.get("text_config")
+    if isinstance(inner, dict) and isinstance(inner_overrides, dict):
+        config["text_config"] = inner | inner_overrides
     return Checkpoint(replace(checkpoint.contents, configs=checkpoint.contents.configs | {CONFIG: config}))
