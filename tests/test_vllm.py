@@ -184,3 +184,14 @@ def test_half_an_ignored_buffer_is_one_finding():
 
     assert ignoring("gate_proj", "up_proj") == []
     assert ignoring("gate_proj") == ["Detected some but not all shards of"]
+
+
+@pytest.mark.parametrize(("leaf", "rules"), [("qkv_proj", []), ("kqv_proj", ["stored-unquantized"])])
+def test_an_ignore_list_may_name_the_fused_linear(leaf, rules):
+    names = [f"model.layers.{layer}.self_attn.{leaf}" for layer in range(2)]
+    model = block_fp8(glm(), ignored_layers=names).store("*.[qkv]_proj", BF16)
+    assert errors(model) == rules
+
+
+def test_a_flag_of_the_other_engine_is_refused():
+    assert errors(glm(), flags=["--ep-size", "2"]) == ["unrecognized arguments: --ep-size"]

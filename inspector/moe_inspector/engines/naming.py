@@ -13,8 +13,6 @@ def usual_buffer(launch: Launch, scheme: Scheme) -> Buffer:
         return Buffer(codes="blocks")
     if dialect == "bitsandbytes":
         return Buffer()
-    if dialect == "mxfp8" and launch.engine.name == "vllm":
-        return Buffer(scales=("weight_scale", *aliases))
     if dialect in ("fp8", "mxfp8") and not scheme.global_scale:
         in_blocks = scheme.block is not None and scheme.block[1] != WHOLE
         return Buffer(scales=("weight_scale_inv", *aliases) if in_blocks else ("weight_scale", *aliases))

@@ -30,6 +30,8 @@ class Reader:
     their block; the projections of expert 0; or nothing, so that the default holds."""
     asks_fused_name: bool = False
     """It asks about gate_up_proj and qkv_proj, and not about their parts."""
+    skips_fused_name: bool = False
+    """An entry of the ignore list that matches gate_up_proj or qkv_proj exempts all of its parts."""
     unmapped: tuple[str, ...] = ()
     """The fused names that it asks about although it knows the parts of the others."""
     follows_headers: Callable[[Declaration], bool] = lambda declaration: False
@@ -73,8 +75,11 @@ class Reading:
 
     def _linear(self, name: str, role: str) -> Spec:
         parent, _, leaf = name.rpartition(".")
-        if leaf in FUSED_NAMES and (self._reader.asks_fused_name or FUSED_NAMES[leaf] in self._reader.unmapped):
-            name = f"{parent}.{FUSED_NAMES[leaf]}"
+        if fused := FUSED_NAMES.get(leaf):
+            if self._reader.skips_fused_name and self._declaration.skips.find(f"{parent}.{fused}") is not None:
+                return PLAIN
+            if self._reader.asks_fused_name or fused in self._reader.unmapped:
+                name = f"{parent}.{fused}"
         return self._declaration.read(name, role).spec
 
     def _experts(self, name: str) -> Spec:

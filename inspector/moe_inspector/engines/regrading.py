@@ -72,7 +72,7 @@ def _without_misfit(finding: Finding, launch: Launch, slots: list[Slot]) -> Find
     title = launch.engine.title
 
     def amended(note: str, **changes: object) -> Finding:
-        return replace(finding, message=f"{finding.message} {note}", **changes)
+        return replace(finding, message=f"{finding.message} {note}", citation=_loader_of(launch), **changes)
 
     if finding.stack == "draft" and not launch.loads_draft:
         return excuse_draft(finding)
@@ -94,9 +94,13 @@ def _without_misfit(finding: Finding, launch: Launch, slots: list[Slot]) -> Find
 
 
 def _with_usual_outcome(finding: Finding, launch: Launch) -> Finding:
-    citation = launch.model.loader if launch.model else launch.engine.linear_loader
+    citation = _loader_of(launch)
     if finding.outcome is not None:
         return replace(finding, citation=citation)
     checks = launch.model and launch.model.notices_absences(launch, finding)
     is_unnoticed = finding.rule in _UNNOTICED_ABSENCES and not checks
     return replace(finding, outcome="silent" if is_unnoticed else "crash", citation=citation)
+
+
+def _loader_of(launch: Launch) -> str:
+    return launch.model.loader if launch.model else launch.engine.linear_loader

@@ -11,6 +11,11 @@ from moe_inspector.model.findings import Finding
 
 FRAGMENTS = (
     "is not supported with fused shared experts",
+    "moe_dense_tp_size only supports",
+    "replicas combined with attention data parallelism",
+    "unrecognized arguments: --ep-size",
+    "unrecognized arguments: --disable-shared-experts-fusion",
+    "HashTopK + apply_routed_scaling_factor_on_output",
     " does not support: pipeline",
     " does not support: expert",
     "only supported with ep_size == 1",
@@ -22,7 +27,7 @@ FRAGMENTS = (
     "Number of experts in the model must be greater than 0",
     "must be True to use EPLB",
     "Bfloat16 is only supported on GPUs",
-    "is not supported for quantization method",
+    "is not supported for quantization",
     "Fused shared experts must be enabled for all MoE layers",
     "does not match the quantization",
     "Invalid quantization '",

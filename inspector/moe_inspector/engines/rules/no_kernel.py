@@ -20,6 +20,7 @@ FRAGMENTS = (
     "For Fused MoE layers, only format",
     "For INT8 Fused MoE layers",
     "is not supported for FP8 MoE",
+    "Only silu is supported for now",
     "fp8e4nv not supported",
     "Unsupported FusedMoe scheme",
     "No quark compatible scheme was found",

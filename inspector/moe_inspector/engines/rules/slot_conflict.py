@@ -8,6 +8,7 @@ from moe_inspector.model.findings import Finding
 FRAGMENTS = (
     "that skip experts",
     "pinned per expert",
+    "configurations among the experts",
     "Unable to find matching target for",
     "Detected some but not all shards of",
     "Found different quantization schemes for",

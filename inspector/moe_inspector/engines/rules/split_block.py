@@ -27,6 +27,7 @@ FRAGMENTS = (
     "The input_size of down's weight",
     "Weight output_partition_size = ",
     "Weight input_size_per_partition = ",
+    "is not divisible by weight quantization block_",
     "For quantized MoE models, please make sure",
     "The intermediate size required padding",
     "WNA16 MoE with static group scales",

@@ -23,6 +23,9 @@ FRAGMENTS = (
     "group/dynamic activation ordering",
     "ModelOpt currently only supports",
     "only supports dynamic activation scheme",
+    "Cannot find any of ['activation_scheme']",
+    "must have 2 dimensions, but got",
+    "are not supported for now. Supported architectures",
     "The export key should be included",
 )
 REMEDY = "Use an export in a format that this engine runs on this GPU."

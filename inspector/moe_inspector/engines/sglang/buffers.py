@@ -29,7 +29,8 @@ def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
     buffer = usual_buffer(launch, scheme)
     if launch.method == "quark" and scheme.element == "fp8_e4m3" and scheme.block[1] != WHOLE:
         # DeepSeek's loader renames weight_scale, which helps only outside the MLPs.
-        aliases = ("weight_scale",) if record_of(launch.model).joins_attention and group.role == "attention" else ()
+        model = record_of(launch.model)
+        aliases = ("weight_scale",) if model.joins_attention and group.role == "attention" else model.scale_aliases
         buffer = replace(buffer, scales=("weight_scale_inv", *aliases), scale_bytes=False)
     if launch.method == "modelopt_mixed" and scheme == MXFP8:
         buffer = replace(buffer, scales=("weight_scale_inv",))  # It hands these to the fp8 method.
@@ -114,6 +115,8 @@ def _fp8_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
 
 
 def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> Buffer:
+    if remark := _mxfp4_marlin_refusal(launch):
+        return replace(buffer, remark=remark)
     if launch.method in ("fp8", "mxfp8"):
         if runner(launch) == "flashinfer_mxfp4" and launch.gpu.capability in (90, 120):
             place = f"{_Q}/mxfp4_flashinfer_cutlass_moe.py::create_weights"
@@ -153,6 +156,17 @@ def _fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> 
     return replace(buffer, needs=(group,), reads_input_scales=False, remark=fallback)
 
 
+def _mxfp4_marlin_refusal(launch: Launch) -> Remark | None:
+    if runner(launch) != "marlin" or launch.method not in ("mxfp4", "fp8"):
+        return None
+    generations, file = ((9, 10, 12), "mxfp4") if launch.method == "mxfp4" else ((9, 12), "mxfp4_marlin_moe")
+    if not launch.gpu.rocm and launch.gpu.capability // 10 in generations:
+        return None
+    message = f"The runner marlin does not take these MXFP4 experts on {launch.gpu}."
+    place = f"{_Q}/{file}.py::process_weights_after_loading"
+    return Remark("no-kernel", message, "Drop --moe-runner-backend.", "MXFP4 Marlin requires SM90", place)
+
+
 def _quark_fp4_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer) -> Buffer:
     if scheme != MXFP4 or spec.activations is None:
         message = f"SGLang's Quark experts are MXFP4 with quantized inputs, or FP8; these are {scheme}."
@@ -187,6 +201,9 @@ def _integer_experts(launch: Launch, spec: Spec, scheme: Scheme, buffer: Buffer)
     group, inputs = max(1, (scheme.block or (1, 1))[1]), spec.activations
     if launch.method in ("moe_wna16", "awq_marlin"):
         place = f"{_Q}/moe_wna16.py::create_weights"
+        if launch.method == "moe_wna16" and group == 1:
+            message = "moe_wna16 takes a group size of -1 literally, and asks for a buffer of negative size."
+            return replace(buffer, remark=Remark("no-kernel", message, "Drop --quantization.", "", place))
         return replace(
             buffer, needs=(Need(min(group, 32), "the smallest group of moe_wna16", "crash", "AssertionError", place),)
         )

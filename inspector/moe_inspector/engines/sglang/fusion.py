@@ -40,6 +40,14 @@ def decide_fusion(launch: Launch, stack: str) -> Fusion:
             expect="HashTopK + apply_routed_scaling_factor_on_output is not supported",
             citation="srt/layers/moe/hash_topk.py::HashTopK.__init__",
         )
+    if chosen == "hpc_ops" and stack == "main":
+        launch.refuse(
+            "flag-conflict",
+            "Fusion is on, and the runner hpc_ops takes no fused shared expert.",
+            fix=f"Add --{UNFUSE}.",
+            expect="does not support fused shared experts",
+            citation="srt/layers/moe/moe_runner/hpc_ops.py::_check_runner_config_supported",
+        )
     probes = gate.asks_config and launch.method == "quark"
     looks_at = "compares them only in layer 0 and in the draft" if probes else "does not compare them"
     return Fusion(count, "nothing in its gate refuses", gate.citation, looks_at)
@@ -61,11 +69,9 @@ def _veto(launch: Launch, stack: str) -> str | None:
         return None
     declaration = launch.declaration
     drafts = ("mtp.", *(f"model.layers.{launch.sizes.layers + n}." for n in range(min(launch.sizes.draft_layers, 8))))
-    entries = [
-        e
-        for e in declaration.skips.patterns
-        if stack == "draft" or launch.method != "quark" or not e.startswith(drafts)
-    ]
+    entries = declaration.skips.patterns
+    if launch.method == "quark" and stack == "main":
+        entries = tuple(entry for entry in entries if not entry.startswith(drafts))
     if any("shared_expert" in entry and "shared_expert_gate" not in entry for entry in entries):
         return "the config exempts a shared expert"
     if launch.method != "quark":

@@ -6,6 +6,7 @@ from moe_inspector.engines.sglang.models import record_of
 from moe_inspector.engines.splitting import require, require_enough_experts, require_kv_heads, require_widths
 
 _TOPOLOGY = "srt/runtime_context.py::_validate_parallel"
+_SERVER_ARGS = "srt/arg_groups/validation_hook.py::check_server_args"
 _EXPERTS = "srt/layers/moe/fused_moe_triton/layer.py::FusedMoE.__init__"
 _ATTENTION = "srt/layers/linear.py::QKVParallelLinear.__init__"
 
@@ -18,14 +19,6 @@ def split(launch: Launch) -> Ways:
     attention_groups, expert_groups = attention_dp * options.count("attn-cp-size"), ep * options.count("moe-dp-size")
     for groups in {attention_groups, expert_groups}:
         require(launch, "TP", tp, groups, expect="parallel topology is inconsistent", citation=_TOPOLOGY)
-    if (ranks := tp * options.count("pp-size")) % (nodes := options.count("nnodes")):
-        launch.refuse(
-            "uneven-split",
-            f"TP x PP ({ranks}) cannot be split evenly over {nodes} nodes.",
-            fix="Choose a number of nodes that divides it.",
-            expect="must be divisible by number of nodes",
-            citation="srt/arg_groups/validation_hook.py::check_server_args",
-        )
     is_whole = model.replicates_shared and (dispatches or options.is_on("SGLANG_SHARED_EXPERT_TP1"))
     ways = Ways(
         attention=max(1, tp // attention_groups),
@@ -46,6 +39,20 @@ def split(launch: Launch) -> Ways:
         require(launch, model.output_groups, groups_of_heads, ways.attention, expect=expect, citation=place)
     require_widths(launch, ways, ("routed", "dense"), _EXPERTS)
     require_enough_experts(launch)
+    _require_agreeing_flags(launch, ep)
+    return ways
+
+
+def _require_agreeing_flags(launch: Launch, ep: int) -> None:
+    options, tp, model = launch.options, launch.target.tp, record_of(launch.model)
+    if (ranks := tp * options.count("pp-size")) % (nodes := options.count("nnodes")):
+        launch.refuse(
+            "uneven-split",
+            f"TP x PP ({ranks}) cannot be split evenly over {nodes} nodes.",
+            fix="Choose a number of nodes that divides it.",
+            expect="must be divisible by number of nodes",
+            citation=_SERVER_ARGS,
+        )
     if model.tp_only and (ep > 1 or options.count("pp-size") > 1):
         launch.refuse(
             "flag-conflict",
@@ -54,4 +61,19 @@ def split(launch: Launch) -> Ways:
             expect=model.tp_only,
             citation="srt/arg_groups/model_hook.py::handle_model_specific_adjustments",
         )
-    return ways
+    if (dense := options.count("moe-dense-tp-size", tp)) not in (1, tp):
+        launch.refuse(
+            "flag-conflict",
+            f"--moe-dense-tp-size is {dense}, and SGLang takes only 1 or the TP of {tp}.",
+            fix="Use --moe-dense-tp-size 1, or drop it.",
+            expect="moe_dense_tp_size only supports",
+            citation=_SERVER_ARGS,
+        )
+    if min(options.count("dp-size"), options.count("attn-dp-size")) > 1 and not options.has("enable-dp-attention"):
+        launch.refuse(
+            "flag-conflict",
+            "--dp-size makes whole replicas, which SGLang does not combine with --attn-dp-size.",
+            fix="Drop one of them.",
+            expect="replicas combined with attention data parallelism",
+            citation="srt/arg_groups/parallel_hook.py::handle_data_parallelism",
+        )

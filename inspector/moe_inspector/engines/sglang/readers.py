@@ -50,6 +50,7 @@ READERS = {
     "modelopt": Reader(
         citation="srt/layers/quantization/modelopt_quant.py::is_layer_excluded",
         skips=_modelopt_style,
+        skips_fused_name=True,
         linear_conflict=_SOME_SHARDS,
     ),
     "awq": Reader(

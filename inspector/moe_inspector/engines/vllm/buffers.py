@@ -36,6 +36,8 @@ def allocate(launch: Launch, spec: Spec, group: Group) -> Buffer:
     if scheme is None or not scheme.quantized or scheme.block is None:
         return Buffer()
     buffer = usual_buffer(launch, scheme)
+    if launch.declaration.method == "mxfp8":  # It hands these to ModelOpt's method.
+        buffer = replace(buffer, scales=("weight_scale", *record_of(launch.model).scale_aliases))
     if _is_weight_only(launch, scheme):
         buffer = replace(buffer, reads_input_scales=False)
     if group.role != "routed":

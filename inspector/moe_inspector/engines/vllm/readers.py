@@ -60,12 +60,14 @@ def adapt_reader(launch: Launch, reader: Reader) -> Reader:
 _FP8 = Reader(
     citation=f"{_Q}/utils/quant_utils.py::is_layer_skipped",
     skips=_exact,
+    skips_fused_name=True,
     experts="any child",
     linear_conflict=_SOME_SHARDS,
 )
 _MODELOPT = Reader(
     citation=f"{_Q}/modelopt.py::is_layer_excluded",
     skips=lambda entry: substring(entry) + glob(entry),
+    skips_fused_name=True,
     experts="any child",
     linear_conflict=_SOME_SHARDS,
 )
@@ -91,6 +93,7 @@ READERS = {
     "awq": Reader(
         citation=f"{_Q}/auto_awq.py::get_quant_method",
         skips=substring,
+        skips_fused_name=True,
         follows_headers=lambda declaration: not declaration.skips.patterns,
         linear_conflict=_SOME_SHARDS,
     ),
