@@ -134,3 +134,53 @@ def test_the_command_reads_standard_input(text, status, causes):
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     document = json.loads(done.stdout)
     assert (done.returncode, document["format"], len(document["causes"])) == (status, 1, causes)
+
+
+def nested_constructors(line):
+    frames = [
+        [f'  File "/sgl/models/qwen3_moe.py", line {number}, in __init__', f"    {source}"]
+        for number, source in ((900, "self.model = Model("), (700, "self.self_attn = Attention("), (400, line))
+    ]
+    return ["Traceback (most recent call last):", *(text for frame in frames for text in frame), "AssertionError"]
+
+
+HEADS = nested_constructors("assert self.total_num_heads % attn_tp_size == 0")
+IGNORED_IMPORT = [
+    "Ignore import error when loading sglang.srt.models.other",
+    *traceback("ImportError: cannot import name 'X'", "models/other.py", "<module>", "import y"),
+]
+CAUGHT = [
+    *traceback("AssertionError: no cache", "utils/cache.py", "lookup", "assert found"),
+    "During handling of the above exception, another exception occurred:",
+]
+NCCL = traceback("torch.distributed.DistBackendError: NCCL error in: a", "torch/c10d.py", "barrier", "work.wait()")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        HEADS,
+        [*IGNORED_IMPORT, *HEADS],
+        [*CAUGHT, *HEADS],
+        [*HEADS, *NCCL],
+        [*HEADS[:-2], "Load weight begin.", *HEADS[-2:]],
+    ],
+)
+def test_an_assertion_is_found_among_other_tracebacks_and_ranks(lines):
+    explanation = mi.explain(sglang_log(lines))
+    assert ([cause.rule for cause in explanation.causes], explanation.error) == (["uneven-split"], "AssertionError")
+
+
+def test_an_import_error_that_was_survived_is_not_the_logs_error():
+    assert mi.explain(sglang_log([*IGNORED_IMPORT, *traceback("OSError: odd")])).error == "OSError: odd"
+
+
+@pytest.mark.parametrize(("level", "rules"), [("DEBUG", []), ("INFO", []), ("ERROR", ["no-kernel"])])
+def test_a_backend_that_is_passed_over_is_no_cause(level, rules):
+    line = f"{level} 03-01 10:00:00 [fp8.py:9] FP8 MoE backend AITER does not support the deployment configuration."
+    assert [cause.rule for cause in mi.explain(line).causes] == rules
+
+
+def test_tp_is_read_from_the_ranks_prefixes():
+    log = sglang_log(traceback(f"RuntimeError: {SIZE}"), tp=8).partition("\n")[2]
+    assert "at TP 8, a matrix 6144 wide" in mi.explain(log).causes[0].message

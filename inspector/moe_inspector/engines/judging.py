@@ -15,6 +15,7 @@ from moe_inspector.engines.target import Target
 from moe_inspector.model.findings import Finding
 
 RULES = "moe_inspector.engines.rules"
+_WEIGHING = "weights-exceed-memory"
 
 
 class Judgement(NamedTuple):
@@ -27,7 +28,7 @@ class Judgement(NamedTuple):
 
     @property
     def is_tight(self) -> bool:
-        return any(finding.rule == "weights-exceed-memory" for finding in self.findings)
+        return any(finding.rule == _WEIGHING for finding in self.findings)
 
     def gaps(self) -> Iterator[str]:
         launch = self.launch
@@ -37,9 +38,11 @@ class Judgement(NamedTuple):
         yield f"limits inside {launch.engine.title}'s compiled kernels, its installed libraries, and the KV cache"
 
 
-def judge(checkpoint: Checkpoint, own_findings: list[Finding], target: Target) -> Judgement:
+def judge(checkpoint: Checkpoint, own_findings: list[Finding], target: Target, *, weigh: bool = True) -> Judgement:
+    """Weighing takes a third of the time, and a search for errors can do without it."""
     launch = plan_load(checkpoint, target)
     misfits = [(slot, found) for slot in launch.slots if (found := misfit(launch, slot))]
     regraded, unexplained = regrade(own_findings, launch, misfits)
     scope = LaunchScope(launch, unexplained)
-    return Judgement(launch, regraded + [finding for rule in rules_in(RULES) for finding in rule.run(scope)])
+    rules = [rule for rule in rules_in(RULES) if weigh or rule.id != _WEIGHING]
+    return Judgement(launch, regraded + [finding for rule in rules for finding in rule.run(scope)])

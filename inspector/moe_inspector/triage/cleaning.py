@@ -18,6 +18,7 @@ _PREFIXES = re.compile(
     ))*\s*""",
     re.VERBOSE,
 )
+_LEVEL = re.compile(r"\b(?:ERROR|WARNING|INFO|DEBUG|CRITICAL)\b")
 _IN_NUMBERS = b"0123456789abcdef"
 
 
@@ -34,11 +35,15 @@ def read_text(file: BinaryIO) -> Iterator[str]:
 def distinct_lines(pieces: Iterable[str]) -> list[str]:
     """Lines that differ only in their numbers and ids count as one: each rank repeats them, and so does each layer.
 
-    The lines of a command that goes on over several are all kept, since they may differ in nothing else.
+    The lines of a command that goes on over several are all kept, since they may differ in nothing else. So are a
+    traceback's frames: a model's nested constructors differ only in their line numbers.
     """
     first_of_kind: dict[str | bytes, str] = {}
     for line in _lines(pieces):
-        kind = line if line.endswith("\\") else line.encode(errors="replace").translate(None, _IN_NUMBERS)
+        if (frame := line.find('File "')) >= 0:
+            kind: str | bytes = line[frame:]
+        else:
+            kind = line if line.endswith("\\") else line.encode(errors="replace").translate(None, _IN_NUMBERS)
         first_of_kind.setdefault(kind, line)
     return list(first_of_kind.values())
 
@@ -46,6 +51,13 @@ def distinct_lines(pieces: Iterable[str]) -> list[str]:
 def without_prefixes(line: str) -> str:
     prefixes = _PREFIXES.match(line)
     return line[prefixes.end() :].rstrip() if prefixes else line
+
+
+def level_of(line: str) -> str | None:
+    """The logger's level, where the line's prefixes give one."""
+    prefixes = _PREFIXES.match(line)
+    level = _LEVEL.search(prefixes[0]) if prefixes else None
+    return level[0] if level else None
 
 
 def _lines(pieces: Iterable[str]) -> Iterator[str]:

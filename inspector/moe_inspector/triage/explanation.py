@@ -12,7 +12,7 @@ from moe_inspector.engines.target import Target
 from moe_inspector.model.findings import Report
 from moe_inspector.triage.locating import likeliest_launch, likeness
 from moe_inspector.triage.log import Log
-from moe_inspector.triage.numbers import decode
+from moe_inspector.triage.numbers import decode, packed_against_unpacked
 from moe_inspector.triage.recognising import Sighting, outside_cause, sightings
 
 EXPLANATION_FORMAT = 1
@@ -35,7 +35,7 @@ class Cause:
 class Explanation:
     causes: list[Cause]
     error: str | None
-    """The first exception in the log."""
+    """The exception that a cause was found for, or else the first that stopped the engine."""
     model: str | None
     engine: str | None
     command: str | None
@@ -83,18 +83,18 @@ def explain_log(log: Log, checkpoint: Checkpoint | None, given: Target | None) -
     if checkpoint is not None and seen and (target := likeliest_launch(checkpoint, log, seen, given)):
         launched = as_launched(checkpoint, target)
         report = report_on_launch(launched, find_faults(launched), target, ["tensor values"])
-        open_points = ["the GPU"] * (log.gpu is None) + ["the launch flags"] * (log.target is None)
-        guessed = f", a guess, since the log does not give {' or '.join(open_points)}" * bool(open_points and not given)
-        other = (
-            f" The log's model is {stated.model}." if stated and stated.model not in (None, checkpoint.source) else ""
-        )
-        notes.append(f"This is worked out for {checkpoint.source} under {target}{guessed}.{other}")
+        notes.append(_assumptions(log, checkpoint, target, given))
     elif checkpoint is not None and seen:
         notes.append(f"We found no launch of {checkpoint.source} that ends this way. Is it the same checkpoint?")
-    causes = {cause.rule: cause for cause in (_cause(s, report, stated.tp if stated else None) for s in seen)}
+    causes = {cause.rule: cause for cause in (_cause(s, report, given.tp if given else log.tp) for s in seen)}
+    errors = log.errors()
+    error = next(
+        (error for error in errors if any(error in sighting.evidence for sighting in seen)),
+        errors[0] if errors else None,
+    )
     return Explanation(
         causes=list(causes.values()),
-        error=next((error[:_LONGEST_QUOTE] for error in log.errors()), None),
+        error=error and error[:_LONGEST_QUOTE],
         model=stated.model if stated else None,
         engine=stated.engine if stated else log.engine,
         command=stated.command() if stated else None,
@@ -104,19 +104,26 @@ def explain_log(log: Log, checkpoint: Checkpoint | None, given: Target | None) -
     )
 
 
+def _assumptions(log: Log, checkpoint: Checkpoint, target: Target, given: Target | None) -> str:
+    note = f"This is worked out for {checkpoint.source} under {target}"
+    open_points = [point for point, said in (("the GPU", log.gpu), ("the launch flags", log.target)) if said is None]
+    if open_points and not given:
+        note += f", a guess, since the log does not give {' or '.join(open_points)}"
+    stated = given or log.target
+    if stated and stated.model not in (None, checkpoint.source):
+        note += f". The log's model is {stated.model}"
+    return f"{note}."
+
+
 def _cause(sighting: Sighting, report: Report | None, tp: int | None) -> Cause:
     rule, quote = sighting.rule, sighting.evidence[:_LONGEST_QUOTE]
     best = max(report.findings if report else (), key=lambda finding: likeness(finding, sighting), default=None)
     if best is None or report is None or report.target is None or not likeness(best, sighting):
         message = f"{rule.summary} {decode(sighting.evidence, tp)}".strip()
         return Cause(rule=rule.id, message=message, fix=rule.remedy, layers=[], evidence=quote)
-    is_twice = best.expect and "size of tensor" in best.expect and best.expect in sighting.evidence
-    numbers = (
-        decode(sighting.evidence, report.target.tp).partition(":")[0] + f" at TP {report.target.tp}."
-        if is_twice
-        else ""
-    )
-    message = f"{best.message} {numbers if 'packed' in numbers else ''}".strip()
+    message = best.message
+    if best.expect and best.expect in sighting.evidence and (packing := packed_against_unpacked(best.expect)):
+        message += f" {packing} at TP {report.target.tp}."
     return Cause(rule=best.rule, message=message, fix=best.fix, layers=best.layers, evidence=quote)
 
 

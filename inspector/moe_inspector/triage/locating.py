@@ -36,14 +36,15 @@ def likeness(finding: Finding, sighting: Sighting) -> int:
         return 0
     evidence, expect = sighting.evidence, finding.expect or ""
     function = (finding.citation or "").rpartition(":")[2]
-    if expect in evidence if expect not in ("", "AssertionError", "KeyError") else function and function in evidence:
+    # A bare error is known only by the function that raises it.
+    mark = function if expect in ("", "AssertionError", "KeyError") else expect
+    if mark and mark in evidence:
         return _SAME_TEXT
     if finding.rule == sighting.rule.id:
         return _SAME_RULE
     kindred = any({finding.rule, sighting.rule.id} <= kind for kind in _KINDRED)
-    return (
-        _SAME_KIND if kindred and (finding.outcome == "crash") == ("Error" in evidence or "size of" in evidence) else 0
-    )
+    is_crash = "Error" in evidence or "size of" in evidence
+    return _SAME_KIND if kindred and (finding.outcome == "crash") == is_crash else 0
 
 
 def likeliest_launch(checkpoint: Checkpoint, log: Log, seen: list[Sighting], given: Target | None) -> Target | None:
@@ -53,7 +54,7 @@ def likeliest_launch(checkpoint: Checkpoint, log: Log, seen: list[Sighting], giv
     own_findings = find_faults(launched)
     for target in [given] if given else _candidates(log):
         with suppress(UsageError):
-            errors = judge(launched, own_findings, target).errors
+            errors = judge(launched, own_findings, target, weigh=False).errors
             fit = sum(max((likeness(error, sighting) for error in errors), default=0) for sighting in seen)
             # An engine stops at its first crash, so a launch that has others is a worse guess.
             others = sum(e.outcome == "crash" and not any(likeness(e, s) for s in seen) for e in errors)
@@ -66,7 +67,8 @@ def likeliest_launch(checkpoint: Checkpoint, log: Log, seen: list[Sighting], giv
 
 def _candidates(log: Log) -> Iterator[Target]:
     stated = log.target
-    for tp in [stated.tp] if stated else _USUAL_TP:
+    possible = [tp for tp in _USUAL_TP if tp > max(log.ranks, default=0)]
+    for tp in [stated.tp] if stated else dict.fromkeys(filter(None, [log.tp, *possible])):
         for gpu in [log.gpu] if log.gpu else _USUAL_GPUS:
             for usual in usual_targets(gpu, log.env, tp):
                 if log.engine in (None, usual.engine):

@@ -10,10 +10,11 @@ from typing import BinaryIO
 
 from moe_inspector.engines.commands import parse_command
 from moe_inspector.engines.engine import ENGINES, find_engine
+from moe_inspector.engines.flags import full_names
 from moe_inspector.engines.gpus import GPUS, find_gpu
 from moe_inspector.engines.target import Target
 from moe_inspector.model.errors import SourceError, UsageError
-from moe_inspector.triage.cleaning import distinct_lines, read_text, without_prefixes
+from moe_inspector.triage.cleaning import distinct_lines, level_of, read_text, without_prefixes
 
 _FRAME = re.compile(r'File "([^"]+)", line \d+, in (\S+)')
 _EXCEPTION = re.compile(r"\b[\w.]{0,80}(?:Error|Exception)\b(?::.*|$)")
@@ -23,6 +24,10 @@ _COMMAND_MARKS = ("sglang.launch_server", "sglang serve", "vllm serve", "api_ser
 _DEFAULTS = ("None", "False", "auto", "none", "{}", "")
 _GPU = re.compile(rf"(?<![a-z0-9])({'|'.join(name for name in GPUS if len(name) > 3)})(?![a-z0-9])")
 _GFX = {"gfx950": "mi355x", "gfx942": "mi300x"}
+_RANK = re.compile(r"TP(\d{1,3})(?=\]| pid=|[ _][A-Z]+\d)")
+_RANK_SAMPLE = 1 << 18
+_TRACEBACK = "Traceback (most recent call last)"
+_SURVIVED = "Ignore import error"
 _MOST_LINES = 200
 
 
@@ -34,6 +39,15 @@ class Log:
     gpu: str | None = None
     flags: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    ranks: set[int] = field(default_factory=set)
+    """The tensor-parallel ranks in its lines' prefixes."""
+
+    @property
+    def tp(self) -> int | None:
+        """From the flags, or else from the ranks if several speak and none is missing."""
+        if target := self.target:
+            return target.tp
+        return len(self.ranks) if len(self.ranks) > 1 and max(self.ranks) == len(self.ranks) - 1 else None
 
     @property
     def target(self) -> Target | None:
@@ -46,21 +60,31 @@ class Log:
     def lines_with(self, fragment: str) -> Iterator[str]:
         return (without_prefixes(line) for _, line in self._find(fragment))
 
-    def errors(self) -> list[str]:
-        """Exceptions' last lines, in order. The first is usually the cause of the rest."""
-        lines = sorted({*self._find("Error"), *self._find("Exception")})
-        matches = (_EXCEPTION.search(without_prefixes(line)) for _, line in lines)
-        return list(
-            dict.fromkeys(match[0] for match in matches if match and not match.string.startswith(("raise", "except")))
-        )
+    def complaints_with(self, fragment: str) -> Iterator[str]:
+        """Without the chatter of a healthy start, which names the kernels and modules that it passes over."""
+        for _, line in self._find(fragment):
+            is_chatter = level_of(line) in ("INFO", "DEBUG") and not _EXCEPTION.search(line)
+            if not is_chatter and _SURVIVED not in line:
+                yield without_prefixes(line)
 
-    def frames_before(self, fragment: str) -> list[str]:
-        """Of the first error with this text, the last frames as "file::function source line"."""
-        end = next((at for at, _ in self._find(fragment)), 0)
-        before = self.text[max(0, end - 20_000) : end].rpartition("Traceback (most recent call last)")[2]
-        lines = [*map(without_prefixes, before.split("\n")), ""]
-        frames = ((_FRAME.search(line), lines[at + 1]) for at, line in enumerate(lines[:-1]))
-        return [f"{frame[1]}::{frame[2]} {source}".replace("\\", "/") for frame, source in frames if frame]
+    def errors(self) -> list[str]:
+        """Exceptions' last lines. The first is usually the cause of the rest, so those that were survived come last."""
+        lines = sorted({*self._find("Error"), *self._find("Exception")})
+        found = [(at, line, error) for at, line in lines if (error := _exception_in(line))]
+        found.sort(key=lambda entry: self._was_survived(*entry))
+        return list(dict.fromkeys(error for _, _, error in found))
+
+    def tracebacks(self, fragment: str) -> Iterator[tuple[str, list[str]]]:
+        """Each line with this text, and the frames that lead to it as "file::function source line"."""
+        for end, line in self._find(fragment):
+            before = self.text[max(0, end - 20_000) : end].rpartition(_TRACEBACK)[2]
+            yield without_prefixes(line), _frames(before.split("\n"))
+
+    def _was_survived(self, at: int, line: str, error: str) -> bool:
+        is_import = (
+            error.startswith(("ImportError", "ModuleNotFoundError")) and _SURVIVED in self.text[max(0, at - 8000) : at]
+        )
+        return is_import or _SURVIVED in line or level_of(line) in ("WARNING", "INFO", "DEBUG")
 
     def _find(self, fragment: str) -> Iterator[tuple[int, str]]:
         end = 0
@@ -69,6 +93,25 @@ class Log:
                 return
             start, end = self.text.rfind("\n", 0, at) + 1, self.text.index("\n", at)
             yield start, self.text[start:end]
+
+
+def _exception_in(line: str) -> str | None:
+    text = without_prefixes(line)
+    found = _EXCEPTION.search(text)
+    return found[0] if found and not text.startswith(("raise", "except")) else None
+
+
+def _frames(lines: list[str]) -> list[str]:
+    """Other ranks may write between a frame and its source line, so a later assert takes that line's place."""
+    frames: list[list[str]] = []
+    for line in map(without_prefixes, lines):
+        if frame := _FRAME.search(line):
+            frames.append([f"{frame[1]}::{frame[2]}".replace("\\", "/"), ""])
+        elif _EXCEPTION.match(line):
+            frames = []  # They led to that one.
+        elif frames and (not frames[-1][1] or line.startswith("assert ")):
+            frames[-1][1] = line
+    return [" ".join(frame) for frame in frames]
 
 
 def open_log(source: str | os.PathLike[str] | BinaryIO, gpu: str | None) -> Log:
@@ -86,7 +129,8 @@ def open_log(source: str | os.PathLike[str] | BinaryIO, gpu: str | None) -> Log:
 
 
 def _read_log(pieces: Iterable[str]) -> Log:
-    log = Log("\n".join(distinct_lines(pieces)) + "\n")
+    ranks: set[int] = set()
+    log = Log("\n".join(distinct_lines(_noting_ranks(pieces, ranks))) + "\n", ranks=ranks)
     _take_command(log)
     for mark, engine in _SETTINGS_LINES.items():
         if not log.flags and (line := next(log.lines_with(mark), None)):
@@ -99,6 +143,13 @@ def _read_log(pieces: Iterable[str]) -> Log:
     if log.engine == "sglang" and "[aiter]" in lowered:
         log.env.setdefault("SGLANG_USE_AITER", "1")
     return log
+
+
+def _noting_ranks(pieces: Iterable[str], ranks: set[int]) -> Iterator[str]:
+    """Once the repeats are gone, only one rank is left."""
+    for piece in pieces:
+        ranks.update(map(int, set(_RANK.findall(piece[:_RANK_SAMPLE] + piece[-_RANK_SAMPLE:]))))
+        yield piece
 
 
 def _take_command(log: Log) -> None:
@@ -120,7 +171,7 @@ def _take_command(log: Log) -> None:
 def _flags_from_settings(engine: str, line: str) -> Iterator[str]:
     """Both engines print their arguments as they start, each under its flag's name."""
     flags = find_engine(engine).flags
-    valued, switches = ({flag.split()[0] for flag in kind} for kind in (flags.valued, flags.switches))
+    valued, switches = full_names(flags.valued), full_names(flags.switches)
     for name, *forms in _SETTING.findall(line):
         flag, value = name.replace("_", "-").replace("model-tag", "model"), "".join(forms)
         if value in _DEFAULTS:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 _Decoder = Callable[[re.Match[str], int | None], str]
+_SIZES = r"tensor a \((\d{1,12})\) must match the size of tensor b \((\d{1,12})\)"
 
 
 def _sizes(found: re.Match[str], tp: int | None) -> str:
@@ -33,7 +34,7 @@ def _shard(found: re.Match[str], tp: int | None) -> str:
 
 
 _DECODERS: tuple[tuple[str, _Decoder], ...] = (
-    (r"tensor a \((\d{1,12})\) must match the size of tensor b \((\d{1,12})\)", _sizes),
+    (_SIZES, _sizes),
     (r"= (\d{1,12}) is not divisible by weight quantization block_\w = (\d+)", _shard),
     (r"(?:got|bits ?=) ?(\d+)", lambda found, _: f"These weights have {found[1]} bits."),
     (r"num_fused_shared_experts > 1 \((\d+)\)", lambda found, _: f"This model has {found[1]}."),
@@ -63,3 +64,10 @@ _DECODERS: tuple[tuple[str, _Decoder], ...] = (
 
 def decode(evidence: str, tp: int | None) -> str:
     return " ".join(decoder(found, tp) for pattern, decoder in _DECODERS if (found := re.search(pattern, evidence)))
+
+
+def packed_against_unpacked(error: str) -> str | None:
+    """The gist of a size error in which one number is twice the other."""
+    found = re.search(_SIZES, error)
+    gist = _sizes(found, None).partition(":")[0] if found else ""
+    return gist if "packed" in gist else None

@@ -34,12 +34,15 @@ def sightings(log: Log) -> list[Sighting]:
     by_line: dict[str, Rule] = {}
     fragments = [(fragment, rule) for rule in rules for fragment in rule.fragments]
     for fragment, rule in sorted(fragments, key=lambda pair: -len(pair[0])):
-        line = next((line for line in log.lines_with(fragment) if _counts(log, line, fragment)), None)
+        line = next((line for line in log.complaints_with(fragment) if _counts(log, line, fragment)), None)
         if line is not None:
             by_line.setdefault(line, rule)
     found = [Sighting(rule, line) for line, rule in by_line.items()] + list(_by_frame(log, rules))
     found.sort(key=lambda sighting: "Error" not in sighting.evidence)
-    return list({sighting.rule.id: sighting for sighting in reversed(found)}.values())[::-1]
+    first_of_rule: dict[str, Sighting] = {}
+    for sighting in found:
+        first_of_rule.setdefault(sighting.rule.id, sighting)
+    return list(first_of_rule.values())
 
 
 def outside_cause(log: Log) -> str | None:
@@ -52,7 +55,7 @@ def _counts(log: Log, line: str, fragment: str) -> bool:
         return False
     if "size of tensor" in fragment or "size mismatch" in fragment:
         # torch says the same of any two tensors, in a forward pass too.
-        frames = log.frames_before(fragment)
+        _, frames = next(log.tracebacks(fragment))
         return not frames or any("load" in frame.partition("::")[2].split()[0] for frame in frames[-4:])
     return True
 
@@ -60,8 +63,8 @@ def _counts(log: Log, line: str, fragment: str) -> bool:
 def _by_frame(log: Log, rules: tuple[Rule, ...]) -> Iterator[Sighting]:
     """A bare AssertionError or a KeyError says nothing itself."""
     for error in ("AssertionError", "KeyError"):
-        for frame in log.frames_before(error)[-1:]:
-            signs = [(sign, rule) for rule in rules for sign in rule.frames if sign.startswith(error)]
-            if rule := next((rule for sign, rule in signs if re.search(sign.partition(" ")[2], frame)), None):
-                place = "/".join(frame.partition(" ")[0].split("/")[-2:])
-                yield Sighting(rule, f"{next(log.lines_with(error))} in {place}")
+        signs = [(sign.partition(" ")[2], rule) for rule in rules for sign in rule.frames if sign.startswith(error)]
+        for line, frames in log.tracebacks(error):
+            if frames and (rule := next((rule for sign, rule in signs if re.search(sign, frames[-1])), None)):
+                place = "/".join(frames[-1].partition(" ")[0].split("/")[-2:])
+                yield Sighting(rule, f"{line} in {place}")
