@@ -7,6 +7,7 @@ import pytest
 
 import moe_inspector as mi
 from moe_inspector.model.scheme import BF16, MXFP4, MXFP8
+from moe_inspector.render.changes import sections
 from tests.builders import LINEARS, moe, quark, shard_name
 from tests.test_cli import FAULTY, HEALTHY, run  # noqa: F401
 
@@ -23,6 +24,13 @@ def test_a_scheme_is_reported_by_role_and_layer_range_with_its_finding():
     [(rule, before, message)] = changes(HEALTHY, FAULTY, "finding")
     assert (rule, before) == ("error stored-unquantized", None)
     assert changes(FAULTY, HEALTHY, "finding") == [(rule, message, None)]
+
+
+def test_a_scheme_that_changed_alike_in_the_config_and_the_headers_counts_once():
+    diff = mi.diff(HEALTHY.open(), HEALTHY.store(LINEARS, MXFP8).declare(quark(MXFP8)).open())
+    listed = sum(map(len, sections(diff).values()))
+    assert listed < len(diff.changes)
+    assert diff.verdict == f"{listed} changes"
 
 
 def test_experts_are_named_where_only_some_changed():

@@ -28,6 +28,10 @@ class Change(Struct, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     """The modules that the map marks."""
 
+    @property
+    def gist(self) -> tuple[str | None, ...]:
+        return self.subject, self.before, self.after
+
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__struct_fields__ if name != "groups"}
 
@@ -49,9 +53,16 @@ class Diff:
         """Whether no change was found. `not_compared` says how far that goes."""
         return not self.changes
 
+    def twins(self) -> set[tuple[str | None, ...]]:
+        """The gists of the schemes that changed alike in the config and in the headers. Each counts as one change."""
+        declared, stored = ({c.gist for c in self.changes if c.kind == kind} for kind in ("declared", "stored"))
+        return declared & stored
+
     @property
     def verdict(self) -> str:
-        return "No change found" if self.same else f"{len(self.changes)} change{'s' * (len(self.changes) > 1)}"
+        twins = self.twins()
+        count = sum(change.kind == "declared" or change.gist not in twins for change in self.changes)
+        return {0: "No change found", 1: "1 change"}.get(count, f"{count} changes")
 
     def to_dict(self) -> dict[str, Any]:
         return {

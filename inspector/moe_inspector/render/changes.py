@@ -18,19 +18,14 @@ _VERBS = {"damage": ("now", "no longer"), "tensors": ("added", "lost")}
 
 def sections(diff: Diff) -> dict[str, list[Change]]:
     """A scheme that changed alike in the config and in the headers is listed once."""
-    declared, stored = ({_gist(c) for c in diff.changes if c.kind == kind} for kind in ("declared", "stored"))
-    twins = declared & stored
+    twins = diff.twins()
     found: dict[str, list[Change]] = {}
     for change in diff.changes:
-        if _gist(change) not in twins:
+        if change.gist not in twins:
             found.setdefault(_HEADINGS[change.kind], []).append(change)
         elif change.kind == "declared":
             found.setdefault("Schemes, declared and stored", []).append(change)
     return found
-
-
-def _gist(change: Change) -> tuple[str | None, ...]:
-    return change.subject, change.before, change.after
 
 
 def sign(change: Change) -> str:
