@@ -24,6 +24,21 @@ def odd_grid(shape, scheme):
     return scaled(shape, scheme) | {".weight_scale": ("F32", (100, 1))}
 
 
+def with_part(suffix, *size):
+    return lambda shape, scheme: scaled(shape, scheme) | {suffix: ("F32", size)}
+
+
+def in_every_attention(model, leaf, *shape):
+    for layer in ALL:
+        model = model.add(f"model.layers.{layer}.self_attn.{leaf}", *shape)
+    return model
+
+
+NORMED = in_every_attention(PLAIN, "q_norm", 32)
+FUSED = in_every_attention(PLAIN.without("*.[qkv]_proj"), "qkv_proj", 384, 128)
+BIASED = PLAIN.store("*q_proj", BF16, packing=with_part(".bias", 128))
+GPTQ_HEAD = GPTQ.store("lm_head", integers(), packing=packers.gptq_words).declare(gptq(lm_head=True))
+
 FAULTS = {
     "wrong bits": (GPTQ.declare(gptq(bits=8)), "scheme-mismatch", "error", ALL),
     "wrong group size": (AWQ.declare(awq(group=64)), "scheme-mismatch", "error", ALL),
@@ -79,11 +94,45 @@ FAULTS = {
     ),
     "plain k": (FP8.store("*k_proj", BF16).declare(fp8(ignored_layers=["k_proj"])), "attention-unlike", "warning", ALL),
     "quantized router": (FP8.store("*.mlp.gate", FP8_BLOCK), "quantized-router", "warning", MOE),
+    "wrong hidden size": (PACKED.configure(hidden_size=64), "shape-unlike-config", "error", ALL),
+    "wrong expert width": (PACKED.configure(moe_intermediate_size=32), "shape-unlike-config", "error", MOE),
+    "wrong expert count": (FP8.configure(n_routed_experts=8), "missing-experts", "error", MOE),
+    "short router bias": (
+        PLAIN.store("*.2.mlp.gate", BF16, packing=with_part(".e_score_correction_bias", 3)),
+        "shape-unlike-config", "error", [2],
+    ),
+    "dense for experts": (FP8.configure(first_k_dense_replace=0), "missing-modules", "error", [0]),
+    "experts for dense": (FP8.configure(first_k_dense_replace=3), "missing-modules", "error", [1, 2]),
+    "denied shared expert": (FP8.configure(n_shared_experts=0), "extra-shared-expert", "error", MOE),
+    "no final norm": (FP8.without("model.norm"), "missing-modules", "error", []),
+    "no q_norm": (NORMED.without("*.3.*q_norm"), "missing-modules", "error", [3]),
+    "no o_proj beside qkv_proj": (FUSED.without("*.3.*o_proj"), "missing-modules", "error", [3]),
+    "no bias": (BIASED.store("*.3.*q_proj", BF16), "missing-bias", "error", [3]),
+    "only a bias": (
+        BIASED.store("*.3.*q_proj", BF16, packing=lacking(".weight", with_part(".bias", 128))),
+        "missing-modules", "error", [3],
+    ),
+    "act-order without g_idx": (GPTQ.declare(gptq(desc_act=True)), "missing-scales", "error", ALL),
+    "undeclared GPTQ head": (GPTQ_HEAD.declare(gptq()), "stored-quantized", "error", []),
+    "ignored packed head": (
+        PACKED.store("lm_head", integers(), packing=packers.packed_words), "stored-quantized", "error", [],
+    ),
+    "scales beside floats": (
+        PLAIN.store("*.2.*o_proj", BF16, packing=with_part(".weight_scale_inv", 1, 1)),
+        "leftover-scales", "warning", [2],
+    ),
+    "odd grid on down": (
+        FP8.store("*.1.*.experts.*.down_proj", FP8_BLOCK, packing=odd_grid), "shapes-contradict", "error", [1],
+    ),
+    "top-k beyond the experts": (FP8.configure(num_experts_per_tok=5), "impossible-routing", "error", MOE),
+    "uneven groups": (FP8.configure(n_group=3), "impossible-routing", "error", MOE),
     "MLX": (PLAIN.configure(quantization={"bits": 4, "group_size": 64}), "unknown-format", "warning", []),
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("healthy", [PLAIN, FP8, GPTQ, AWQ, PACKED, NVIDIA, STACKED, BANKED, DRAFTED])
+@pytest.mark.parametrize(
+    "healthy", [PLAIN, FP8, GPTQ, AWQ, PACKED, NVIDIA, STACKED, BANKED, DRAFTED, NORMED, FUSED, BIASED, GPTQ_HEAD]
+)
 def test_the_healthy_twins_have_no_finding(healthy):
     assert verdicts(healthy) == []
 
@@ -92,6 +141,21 @@ def test_the_healthy_twins_have_no_finding(healthy):
 def test_one_cause_gives_one_finding(fault):
     model, *expected = FAULTS[fault]
     assert verdicts(model) == [tuple(expected)]
+
+
+def test_an_embedding_has_the_scheme_of_its_own_class():
+    config = compressed_tensors()
+    config["config_groups"]["group_1"] = {"targets": ["Embedding"], "weights": {"num_bits": 8, "group_size": 64}}
+    model = PACKED.store("*embed_tokens", integers(8, 64), packing=packers.packed_words)
+    assert verdicts(model.declare(config)) == []
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_name_wins_over_its_parent_in_either_order(order):
+    entries = [("model.layers.2.self_attn", {"bits": 8}), ("model.layers.2.self_attn.o_proj", {"bits": 2})]
+    model = GPTQ.store("*.2.*.[qkv]_proj", integers(8), packing=packers.gptq_words)
+    model = model.store("*.2.*.o_proj", integers(2), packing=packers.gptq_words)
+    assert verdicts(model.declare(gptq(quant_method="auto-round", extra_config=dict(order(entries))))) == []
 
 
 def test_awq_entry_for_the_router_leaves_the_experts_gate_proj_alone():

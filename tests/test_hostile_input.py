@@ -12,14 +12,34 @@ import pytest
 
 import moe_inspector as mi
 from moe_inspector.dialects.matching import BadPattern, Names, exact_or_regex, glob
-from moe_inspector.model.scheme import MXFP4, MXFP8
+from moe_inspector.model.scheme import MXFP4, MXFP8, NVFP4
 from moe_inspector.sources.bundled import sample_names, sample_path
 from moe_inspector.sources.contents import Entry
 from moe_inspector.sources.snapshot import dump_snapshot
-from tests.builders import INDEX, LINEARS, SHARED, moe, quark
+from tests import packers
+from tests.builders import INDEX, LINEARS, SHARED, moe, quark, scaled
 
 ROUNDS = int(os.environ.get("MOE_FUZZ_ROUNDS", "1"))
 MODEL = moe(layers=2, experts=2).store(LINEARS, MXFP4).store(SHARED, MXFP8).declare(quark(MXFP4, {SHARED: MXFP8}))
+_OVERRIDES = {".*o_proj": {"bits": 8}}
+_LISTED = {"model.layers.1.mlp.experts": {"quant_algo": "NVFP4", "group_size": 16}}
+DIALECTS = {
+    "gptq": (packers.gptq(dynamic=_OVERRIDES, lm_head=False), packers.integers(), packers.gptq_words),
+    "awq": (packers.awq(modules_to_not_convert=["gate"]), packers.integers(), packers.awq_words),
+    "auto-round": (
+        packers.gptq(quant_method="auto-round", extra_config=_OVERRIDES, block_name_to_quantize="model.layers"),
+        packers.integers(),
+        packers.gptq_words,
+    ),
+    "compressed-tensors": (packers.compressed_tensors(), packers.integers(), packers.packed_words),
+    "modelopt": (packers.modelopt(group_size=16, quantized_layers=_LISTED), NVFP4, packers.modelopt_nvfp4),
+    "mxfp4": ({"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn"]}, MXFP4, scaled),
+    "bitsandbytes": (
+        {"quant_method": "bitsandbytes", "bnb_4bit_quant_type": "nf4", "llm_int8_skip_modules": ["lm_head"]},
+        MXFP4,
+        scaled,
+    ),
+}
 JUNK = [
     *(None, True, 0, -1, 1, 3, 10**9, 2**63, 10**400, 0.5, float("nan"), float("inf")),
     *("", "7", "re:(", "*[", "\ud800", "a\0b", "{1..", [], [0], [0, 0], [-1, -1], [None], [[]], ["x"], {}, {"a": {}}),
@@ -66,6 +86,29 @@ def test_a_mutated_config_alone_or_beside_tensors(tmp_path, name):
         for document in (changed, snapshot | {"configs": {"config.json": changed}}):
             path.write_text(json.dumps(document))
             survive(lambda: mi.open(path))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_mutated_declaration_beside_its_own_packing(tmp_path, dialect):
+    config, scheme, packing = DIALECTS[dialect]
+    model = moe(layers=2, experts=2).store(LINEARS, scheme, packing=packing)
+    snapshot, path = json.loads(dump_snapshot(model.contents())), tmp_path / "input.json"
+    for rng in seeds(60):
+        changed = model.declare(mutated(config, rng)).config
+        path.write_text(json.dumps(snapshot | {"configs": {"config.json": changed}}))
+        survive(lambda: mi.open(path))
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_odd_shapes_in_each_packing(dialect):
+    config, scheme, packing = DIALECTS[dialect]
+    model = moe(layers=2, experts=2).store(LINEARS, scheme, packing=packing).declare(config)
+    for rng in seeds(40):
+        contents = model.contents()
+        for name in rng.sample(sorted(contents.tensors), 12):
+            shape = tuple(rng.choices([0, 1, 3, 16, 128, 2**40], k=rng.randint(0, 3)))
+            contents.tensors[name] = Entry(contents.tensors[name].dtype, shape)
+        survive(lambda contents=contents: mi.Checkpoint(contents))
 
 
 def test_a_mutated_snapshot(tmp_path):
@@ -156,6 +199,20 @@ def test_a_regex_that_is_only_a_little_slow_each_time_runs_out(monkeypatch):
     monkeypatch.setattr("time.thread_time", lambda: next(clock) / 1000)
     names = Names(["re:a"], exact_or_regex)
     with pytest.raises(BadPattern, match="too long"):
+        list(map(names.find, ["b"] * 2000))
+
+
+def test_too_many_patterns_are_reported_and_the_rest_still_read():
+    checkpoint = MODEL.declare(quark(MXFP4, exclude=[f"*.{n}.x" for n in range(20_001)])).open()
+    assert "more than 20,000" in checkpoint.declaration.problem
+    assert checkpoint.expert(1, 0, "down").stored == MXFP4
+
+
+def test_many_patterns_that_are_quick_one_by_one_run_out(monkeypatch):
+    clock = iter(range(10**6))
+    monkeypatch.setattr("time.thread_time", lambda: next(clock) / 100)
+    names = Names([f"*.{n}" for n in range(100)], glob)
+    with pytest.raises(BadPattern, match="100 patterns take too long to match"):
         list(map(names.find, ["b"] * 2000))
 
 

@@ -49,7 +49,7 @@ class Checkpoint:
             self.declarations[0] = replace(
                 self.declaration,
                 default=UNKNOWN,
-                routed_default=None,
+                role_defaults={},
                 entries=Names(),
                 skips=Names(),
                 problem=str(error),
@@ -96,9 +96,9 @@ class Checkpoint:
         `stack="draft"` reaches draft layers that are numbered from 0.
         """
         bank = self.architecture.bank_of(layer) if 0 <= layer < self.architecture.layers else None
-        homes = [("bank", bank), ("main", layer)] + [("draft", layer)] * (layer >= self.architecture.layers)
-        if stack != "main":
-            homes = [(stack, layer)]
+        homes: list[tuple[str, int | None]] = [(stack, layer)]
+        if stack == "main":
+            homes.append(("draft", layer) if layer >= self.architecture.layers else ("bank", bank))
         routed = [g for g in self.groups if g.role == "routed" and (g.stack, g.layer) in homes]
         if not routed:
             raise NotFound(f"Layer {layer} of {self.source} has no routed experts in the {stack} stack.")

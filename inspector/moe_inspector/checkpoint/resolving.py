@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
@@ -117,7 +117,7 @@ class Resolver:
         evidence = Evidence(
             parts=tuple(part.of_one(group.experts) for part in group.tensors),
             declared=spec,
-            expected=self._expected(group),
+            expected=self._likely_shape(group, spec),
             stated_shape=self.contents.stated_shape(group.name + state.suffix) if state else None,
             transposed=self._is_transposed(group),
             awq_order=self.declaration.awq_order,
@@ -132,6 +132,29 @@ class Resolver:
     def _expected(self, group: Group) -> tuple[int, int] | None:
         shape = self.blueprint.shape_of(group.role, group.projection) if group.in_language_model else None
         return shape if shape and all(shape) else None
+
+    def _likely_shape(self, group: Group, spec: Spec) -> tuple[int, int] | None:
+        """The shape by which to tell the width of packed codes: the config's, unless other tensors refute it."""
+        sizes, codes = self.blueprint.architecture, group.part("weight_packed")
+        expected = self._expected(group)
+        if codes is None or codes.dtype != "I32" or len(codes.shape) != 2:
+            return expected
+        if group.role in ("embedding", "head") and sizes.hidden_size:
+            expected = codes.shape[0], sizes.hidden_size
+        if expected and spec.weights and spec.weights.integer:
+            inputs = codes.shape[1] * 32 // spec.weights.bits
+            return (expected[0], inputs) if inputs in self._unexpected_outputs else expected
+        return expected
+
+    @cached_property
+    def _unexpected_outputs(self) -> set[int]:
+        """Row counts of packed weights that contradict the config. One module's outputs are the next one's inputs."""
+        return {
+            codes.shape[0]
+            for group in self.groups
+            if (codes := group.part("weight_packed")) and len(codes.shape) == 2
+            if (expected := self._expected(group)) and codes.shape[0] != expected[0]
+        }
 
     def _shape_without_scheme(self, group: Group) -> tuple[int, ...]:
         return self._expected(group) or (group.tensors[0].shape if len(group.tensors) == 1 else ())

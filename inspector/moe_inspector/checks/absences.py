@@ -7,15 +7,23 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checkpoint.resolving import is_linear
 from moe_inspector.checks.scope import by_layer
-from moe_inspector.families.family import NUMBERED, SPLIT
+from moe_inspector.families.family import FUSED, NUMBERED, SPLIT, UNGATED
 from moe_inspector.model.module import Group
 from moe_inspector.model.patterns import runs
 from moe_inspector.model.storage import CODE_KEYS
 
 MOST_LISTED = 4096
 _IN_EVERY_LAYER = ("input_layernorm", "post_attention_layernorm")
-_FUSED_ATTENTION = {"qkv_proj", "query_key_value", "fused_qkv_a_proj_with_mqa"}
+_IN_EVERY_ATTENTION = ("q_norm", "k_norm", "q_a_layernorm", "kv_a_layernorm", "sinks")
+_STANDS_FOR = {
+    "qkv_proj": ("q_proj", "k_proj", "v_proj"),
+    "query_key_value": ("q_proj", "k_proj", "v_proj", "o_proj"),
+    "fused_qkv_a_proj_with_mqa": ("q_a_proj", "kv_a_proj_with_mqa"),
+    "dense": ("o_proj",),
+    "out_proj": ("o_proj",),
+}
 
 
 def gaps_in(numbers: Iterable[int], count: int) -> list[tuple[int, int]]:
@@ -29,17 +37,35 @@ def absent_modules(checkpoint: Checkpoint) -> Iterator[Group]:
     groups = [group for group in checkpoint.groups if group.in_language_model]
     layers = {home: members for home, members in by_layer(groups).items() if home[1] is not None}
     yield from (g.without_tensors() for g in groups if g.projection and _has_only_scales(g))
+    yield from _absent_beside_bias(groups)
     yield from _absent_projections(groups)
     if checkpoint.architecture.family is not None:
         for members in layers.values():
             yield from _absent_blocks(checkpoint, members)
-        yield from _absent_by_majority([members for (stack, _), members in layers.items() if stack == "main"])
+        leaves = _IN_EVERY_LAYER + (_IN_EVERY_ATTENTION if checkpoint.blueprint.attention else ())
+        yield from _absent_by_majority([members for (stack, _), members in layers.items() if stack == "main"], leaves)
         yield from _absent_ends(checkpoint, groups)
 
 
 def _has_only_scales(group: Group) -> bool:
     keys = {part.key for part in group.tensors}
     return keys.isdisjoint(CODE_KEYS) and bool(keys & {"weight_scale", "weight_scale_inv", "scales"})
+
+
+def _absent_beside_bias(groups: list[Group]) -> Iterator[Group]:
+    """A bias may be named apart from its weights, so any module in the same place may hold them."""
+
+    def place(group: Group) -> tuple[object, ...]:
+        return group.stack, group.layer, group.role, group.projection
+
+    bare = [
+        group
+        for group in groups
+        if [part.key for part in group.tensors] == ["bias"]
+        if group.declared and (is_linear(group) or group.role == "router")
+    ]
+    filled = {place(group) for group in groups if any(map(group.part, CODE_KEYS))} if bare else set()
+    return (group.without_tensors() for group in bare if place(group) not in filled)
 
 
 def _absent_projections(groups: list[Group]) -> Iterator[Group]:
@@ -52,9 +78,9 @@ def _absent_projections(groups: list[Group]) -> Iterator[Group]:
     for (role, _), members in mlps.items():
         first, held = members[0], {group.projection for group in members}
         is_gated = (role, first.stack, "gate") in names
-        needed = ("gate_up", "down") if "gate_up" in held else ("gate", "up", "down")[not is_gated :]
+        needed = FUSED if "gate_up" in held else SPLIT if is_gated else UNGATED
         everyone = {expert for group in members for expert in group.ids}
-        for projection in needed:
+        for _, projection in needed:
             ids = everyone.difference(*(group.ids for group in members if group.projection == projection))
             if ids or projection not in held:
                 usual = {kind: name for name, kind in (NUMBERED if first.leaf.startswith("w") else SPLIT)}
@@ -70,32 +96,30 @@ def _absent_blocks(checkpoint: Checkpoint, members: list[Group]) -> Iterator[Gro
     roles, projections = {group.role for group in members}, {group.projection for group in members}
     if first.stack == "draft" or first.layer is None or sizes.experts > MOST_LISTED:
         return
-    prefix = (
-        first.name[: first.name.index(f".{first.layer}.")] + f".{first.layer}"
-        if f".{first.layer}." in first.name
-        else first.name
-    )
+    projections.update(name for group in members for name in _STANDS_FOR.get(group.leaf, ()))
+    head, number, _ = first.name.partition(f".{first.layer}.")
+    prefix = head + number.removesuffix(".")
     if first.stack == "bank":
         promised = checkpoint.blueprint.routed(first.stack, first.layer, prefix)
     else:
         promised = checkpoint.blueprint.layer(first.stack, first.layer, prefix)
     for group in promised:
-        if group.role != "attention":
-            if group.role not in roles:
-                yield group
-        elif group.projection not in projections and not projections & _FUSED_ATTENTION:
+        is_held = group.projection in projections if group.role == "attention" else group.role in roles
+        if not is_held:
             yield group
 
 
-def _absent_by_majority(layers: list[list[Group]]) -> Iterator[Group]:
+def _absent_by_majority(layers: list[list[Group]], leaves: tuple[str, ...]) -> Iterator[Group]:
     def usual(members: list[Group]) -> dict[str, Group]:
-        return {g.leaf: g for g in members if g.leaf in _IN_EVERY_LAYER or g.role == "router_bias"}
+        return {
+            g.leaf: g for g in members if (g.leaf in leaves and ".indexer." not in g.name) or g.role == "router_bias"
+        }
 
     examples = {leaf: group for members in layers for leaf, group in usual(members).items()}
     counts = Counter(leaf for members in layers for leaf in usual(members))
     for members in layers:
         is_routed = any(group.role == "router" for group in members) and not any(g.leaf == "tid2eid" for g in members)
-        for leaf in examples.keys() - usual(members).keys():
+        for leaf in sorted(examples.keys() - usual(members).keys()):
             example, layer = examples[leaf], members[0].layer
             if counts[leaf] > 0.75 * len(layers) and (example.role != "router_bias" or is_routed):
                 name = example.name.replace(f".{example.layer}.", f".{layer}.", 1)
@@ -107,6 +131,9 @@ def _absent_ends(checkpoint: Checkpoint, groups: list[Group]) -> Iterator[Group]
     is_generator = any(word in (checkpoint.architecture.name or "") for word in ("CausalLM", "Generation"))
     if is_generator and "embedding" not in roles:
         yield Group(name="embed_tokens", stack="main", layer=None, role="embedding")
+    norm_layers = {group.layer for group in groups if group.stack == "main" and group.role == "norm"}
+    if is_generator and norm_layers and None not in norm_layers:
+        yield Group(name="norm", stack="main", layer=None, role="norm")
     # A multimodal wrapper may tie the head that its text config leaves untied.
     is_tied = checkpoint.config.get("tie_word_embeddings") or checkpoint.settings.get("tie_word_embeddings")
     if is_generator and "head" not in roles and is_tied is False:

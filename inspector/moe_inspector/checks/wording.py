@@ -21,6 +21,7 @@ _ROLE_NOUNS = {
     "shared": "shared expert",
     "dense": "dense MLP",
     "attention": "attention",
+    "router": "the router",
 }
 
 
@@ -68,14 +69,12 @@ def where(groups: Sequence[Group], experts: int = 0) -> str:
         names = listing(group.leaf for group in members)
         ids = {expert for group in members for expert in group.ids}
         noun = numbered("routed expert", ids) if 0 < len(ids) < experts else _ROLE_NOUNS.get(role)
-        is_whole_mlp = {"up", "down"} <= (held := {group.projection for group in members}) or {
-            "gate_up",
-            "down",
-        } <= held
-        if noun and is_whole_mlp:
-            phrases.append(noun)
-            continue
-        phrases.append(f"{noun} ({names})" if noun else f"the router ({names})" if role == "router" else names)
+        held = {group.projection for group in members}
+        is_whole_mlp = "down" in held and not held.isdisjoint({"up", "gate_up"})
+        if noun is None:
+            phrases.append(names)
+        else:
+            phrases.append(noun if is_whole_mlp else f"{noun} ({names})")
     return " in ".join(filter(None, [listing(phrases), layers_of(groups)]))
 
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from moe_inspector.dialects import gptq
 from moe_inspector.dialects.declaration import PLAIN, UNKNOWN, Declaration, Spec, typed
-from moe_inspector.dialects.matching import Kind, Names, is_literal
+from moe_inspector.dialects.matching import Kind, Names, is_literal, most_specific_first
 from moe_inspector.sources.contents import Json
 
 
@@ -19,7 +19,7 @@ def parse(raw: Json) -> Declaration:
     listed = config.block_name_to_quantize
     nested = listed.split(",") if isinstance(listed, str) else listed
     blocks = [name.strip() for item in nested for name in ([item] if isinstance(item, str) else item) if name]
-    keys = sorted(config.extra_config, key=lambda key: not is_literal(key))
+    keys = most_specific_first(config.extra_config)
     specs = {key: _spec(raw | config.extra_config[key]) for key in keys}
     specs |= {block: _spec(raw) for block in blocks if block not in specs}
 

@@ -56,6 +56,7 @@ def parse(raw: Json) -> Declaration:
     other_classes = {target for target in targets if is_class_name(target)} - {"Embedding"}
     return Declaration(
         default=targets.get("Linear", UNKNOWN if other_classes else PLAIN),
+        role_defaults={"embedding": targets["Embedding"]} if "Embedding" in targets else {},
         entries=Names(named, exact_or_regex),
         specs=tuple(targets[target] for target in named),
         skips=Names(config.ignore, exact_or_regex),

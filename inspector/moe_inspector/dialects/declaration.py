@@ -62,7 +62,8 @@ class Declaration:
     file: str = "config.json"
     raw: Json = field(default_factory=dict)
     default: Spec = PLAIN
-    routed_default: Spec | None = None
+    role_defaults: dict[str, Spec] = field(default_factory=dict)
+    """For the roles that the default does not cover."""
     entries: Names = field(default_factory=Names)
     specs: tuple[Spec, ...] = ()
     """One for each of the entries."""
@@ -76,6 +77,8 @@ class Declaration:
     """The packings that go with this dialect. None for any."""
     awq_order: bool = True
     zero_point_offset: int = 0
+    act_order: bool = False
+    """Columns were grouped by importance, so no weight can be decoded without its group index."""
     problem: str | None = None
     """Why the config cannot be used, if it cannot."""
 
@@ -87,7 +90,7 @@ class Declaration:
             return Reading(PLAIN, skip, skipped=True)
         if (position := self.entries.first(name)) is not None:
             return Reading(self.specs[position], self.entries.patterns[position], self.specs[position] == PLAIN)
-        return Reading(self.routed_default if role == "routed" and self.routed_default else self.default)
+        return Reading(self.role_defaults.get(role, self.default))
 
     def forbids(self, storage: Storage) -> bool:
         is_plain = storage.layout == "scaled" and storage.scales is None

@@ -52,7 +52,7 @@ def parse(raw: Json) -> Declaration:
     return Declaration(
         default=spec,
         layouts=("scaled",),
-        routed_default=Spec(MXFP4, spec.activations, any_scale_type=True) if fp4_experts else None,
+        role_defaults={"routed": Spec(MXFP4, spec.activations, any_scale_type=True)} if fp4_experts else {},
         skips=Names(config.ignored_layers or config.modules_to_not_convert, transformers_style),
         skip_key="ignored_layers" if config.ignored_layers else "modules_to_not_convert",
     )

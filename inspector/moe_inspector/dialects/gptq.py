@@ -19,6 +19,9 @@ class _Config(Struct):
     checkpoint_format: str = ""
     format: str = "gptq"
     pack_dtype: str = "int32"
+    lm_head: bool = False
+    desc_act: bool = False
+    static_groups: bool = False
 
 
 def spec_of(raw: Json) -> Spec:
@@ -48,11 +51,14 @@ def parse(raw: Json) -> Declaration:
         name for names in config.modules_in_block_to_quantize for name in ([names] if isinstance(names, str) else names)
     ]
     specs = dynamic | dict.fromkeys(included, spec_of(raw))
+    overrides_order = any(isinstance(override, dict) and "desc_act" in override for override in config.dynamic.values())
     return Declaration(
         default=PLAIN if included else spec_of(raw),
+        role_defaults={"head": spec_of(raw) if config.lm_head else PLAIN},
         entries=Names(specs, lambda key: dynamic_style(key) if key in dynamic else [("parts", key)]),
         specs=tuple(specs.values()),
         skip_key='dynamic, as "-:" regexes,',
         zero_point_offset=int(version == "gptq"),
+        act_order=config.desc_act and not config.static_groups and not overrides_order,
         layouts=("gptq",),
     )

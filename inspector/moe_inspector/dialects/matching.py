@@ -16,6 +16,9 @@ parts; it is any run of whole parts; it is a substring; it is a shell glob; it i
 Style = Callable[[str], Iterable[tuple[Kind, str]]]
 
 REGEX_SECONDS = 1.0
+SCAN_SECONDS = 10.0
+_MAX_PATTERNS = 20_000
+_FEW_PATTERNS = 50
 _MAX_REPEATS = 10_000
 _MAX_LENGTH = 100_000
 _MAX_GLOB_LENGTH = 2_000
@@ -24,7 +27,7 @@ _LAYER_NUMBERS = re.compile(r"layers\\?\.[\[(]?[^.*a-ce-z]*|(?<=[a-zA-Z_])\[?[0-
 
 
 class BadPattern(SourceError):
-    """A config's regex does not compile, or takes too long."""
+    """A config's regex does not compile, or its patterns take too long."""
 
 
 class Names:
@@ -34,7 +37,7 @@ class Names:
         self.patterns = tuple(patterns)
         self._literals: dict[Kind, dict[str, int]] = {}
         self._scanned: list[tuple[int, Kind, str]] = []
-        self._slow_seconds = 0.0
+        self._slow_seconds = self._scan_seconds = 0.0
         for position, pattern in enumerate(self.patterns):
             for kind, text in style(pattern):
                 if kind == "glob" and not any(mark in text for mark in "*?["):
@@ -46,6 +49,16 @@ class Names:
 
     def first(self, name: str) -> int | None:
         """The position of the first entry that matches."""
+        if len(self._scanned) <= _FEW_PATTERNS:
+            return self._first(name)
+        started = time.thread_time()
+        position = self._first(name)
+        self._scan_seconds = _debt(self._scan_seconds, started)
+        if self._scan_seconds >= SCAN_SECONDS:
+            raise BadPattern(f"its {len(self._scanned):,} patterns take too long to match")
+        return position
+
+    def _first(self, name: str) -> int | None:
         literal = min(self._literal_hits(name), default=None)
         for position, test in self._tests:
             if literal is not None and position >= literal:
@@ -70,7 +83,14 @@ class Names:
 
     @cached_property
     def _tests(self) -> list[tuple[int, Callable[[str], object]]]:
-        return [(position, self._compile(kind, text)) for position, kind, text in self._scanned]
+        if sum(kind != "substring" for _, kind, _ in self._scanned) > _MAX_PATTERNS:
+            raise BadPattern(f"it has more than {_MAX_PATTERNS:,} globs and regexes")
+        tests, started = [], time.thread_time()
+        for position, kind, text in self._scanned:
+            tests.append((position, self._compile(kind, text)))
+            if time.thread_time() - started >= SCAN_SECONDS:
+                raise BadPattern(f"its {len(self._scanned):,} patterns take too long to compile")
+        return tests
 
     def _compile(self, kind: Kind, text: str) -> Callable[[str], object]:
         if kind == "substring":
@@ -89,12 +109,16 @@ class Names:
                 self._slow_seconds += 2 * REGEX_SECONDS
                 return None
             finally:
-                # Quick matches pay the debt back, so only a regex that is slow on average runs out.
-                self._slow_seconds = max(0.0, self._slow_seconds + time.thread_time() - started - _FAIR_SECONDS)
+                self._slow_seconds = _debt(self._slow_seconds, started)
                 if self._slow_seconds >= REGEX_SECONDS:
                     raise BadPattern(f"the regex {text[:80]!r} takes too long to match")
 
         return test
+
+
+def _debt(seconds: float, started: float) -> float:
+    """Quick matches pay the debt back, so only patterns that are slow on average run out."""
+    return max(0.0, seconds + time.thread_time() - started - _FAIR_SECONDS)
 
 
 def _runs_of_parts(parts: list[str], kind: Kind) -> list[str]:
@@ -126,6 +150,11 @@ def _compile_untrusted(text: str) -> Any:
 def is_literal(entry: str) -> bool:
     """Whether an entry has no special character but the dot."""
     return re.fullmatch(r"[\w.-]*", entry) is not None
+
+
+def most_specific_first(entries: Iterable[str]) -> list[str]:
+    """Names before their parents, whatever their order in the file. Then the patterns, which keep their order."""
+    return sorted(entries, key=lambda entry: -len(entry.split(".")) if is_literal(entry) else 0)
 
 
 def exact_or_regex(entry: str) -> list[tuple[Kind, str]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from moe_inspector.dialects.declaration import PLAIN, UNKNOWN, Declaration, Spec, typed
-from moe_inspector.dialects.matching import Kind, Names, is_literal
+from moe_inspector.dialects.matching import Kind, Names, is_literal, most_specific_first
 from moe_inspector.model.scheme import FP8_BLOCK, FP8_CHANNEL, FP8_TENSOR, MXFP4, MXFP8, NVFP4, WHOLE, Scheme
 from moe_inspector.sources.contents import Json
 
@@ -66,8 +66,9 @@ def parse(raw: Json) -> Declaration:
 def with_listed_layers(base: Declaration, raw: Json) -> Declaration:
     """ModelOpt may requantize part of a checkpoint of another dialect, and add its keys to that config."""
     layers = typed({"quantized_layers": flattened(raw).get("quantized_layers")}, _Config).quantized_layers
-    entries = Names(layers, lambda key: [("parent", key)] if is_literal(key) else _exclusion_style(key))
-    return replace(base, entries=entries, specs=tuple(map(_spec, layers.values())))
+    keys = most_specific_first(layers)
+    entries = Names(keys, lambda key: [("parent", key)] if is_literal(key) else _exclusion_style(key))
+    return replace(base, entries=entries, specs=tuple(_spec(layers[key]) for key in keys))
 
 
 def _spec(layer: _Layer) -> Spec:

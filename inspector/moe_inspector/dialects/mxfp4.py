@@ -15,7 +15,7 @@ class _Config(Struct):
 
 def parse(raw: Json) -> Declaration:
     return Declaration(
-        routed_default=Spec(MXFP4),
+        role_defaults={"routed": Spec(MXFP4)},
         skips=Names(typed(raw, _Config).modules_to_not_convert, transformers_style),
         skip_key="modules_to_not_convert",
         layouts=("blocks", "scaled"),

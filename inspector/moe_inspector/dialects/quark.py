@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from moe_inspector.dialects.declaration import PLAIN, UNKNOWN, Declaration, Spec, typed
-from moe_inspector.dialects.matching import Kind, Names, is_literal
+from moe_inspector.dialects.matching import Kind, Names, is_literal, most_specific_first
 from moe_inspector.model.scheme import ELEMENT_BITS, WHOLE, Scheme
 from moe_inspector.sources.contents import Json
 
@@ -49,7 +49,7 @@ def parse(raw: Json) -> Declaration:
     if config.export.weight_format == "fake_quantized":
         return Declaration()
     # An exact key wins over any glob; among globs the first in the file does.
-    keys = sorted(config.layer_quant_config, key=lambda key: not is_literal(key))
+    keys = most_specific_first(config.layer_quant_config)
     return Declaration(
         default=_spec(config.layer_type_quant_config.get("Linear", config.global_quant_config)),
         entries=Names(keys, lambda key: [("parent" if key.endswith(".experts") and is_literal(key) else "glob", key)]),

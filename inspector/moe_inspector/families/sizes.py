@@ -18,13 +18,14 @@ TOP_K_KEYS = (
     "moe_k",
     "top_k_experts",
 )
+GROUP_KEYS = ("n_group", "num_expert_group")
 _WIDTH_KEYS = (
     "moe_intermediate_size",
     "expert_intermediate_size",
     "expert_ffn_hidden_size",
     "expert_hidden_dim",
 )
-_SHARED_KEYS = ("n_shared_experts", "num_shared_experts", "num_shared_expert", "moe_num_shared_experts")
+SHARED_KEYS = ("n_shared_experts", "num_shared_experts", "num_shared_expert", "moe_num_shared_experts")
 _SHARED_WIDTH_KEYS = (
     "shared_expert_intermediate_size",
     "moe_shared_expert_intermediate_size",
@@ -89,7 +90,7 @@ def _listed_layers(settings: Settings) -> int:
 
 
 def _shared_experts(settings: Settings, expert_width: int | None) -> tuple[int, int | None]:
-    count, width = settings.size(*_SHARED_KEYS), settings.size(*_SHARED_WIDTH_KEYS)
+    count, width = settings.size(*SHARED_KEYS), settings.size(*_SHARED_WIDTH_KEYS)
     if count is None:
         count = 1 if width else 0
     if not count or settings.get("use_mixed_mlp_moe") is False:
@@ -99,7 +100,13 @@ def _shared_experts(settings: Settings, expert_width: int | None) -> tuple[int, 
     if width and settings.family.shared_width_is_total:
         return count, width
     each = width or expert_width
-    return count, count * each if each and not settings.varies(*_SHARED_KEYS) else None
+    return count, count * each if each and not settings.varies(*SHARED_KEYS) else None
+
+
+def denies_shared_experts(settings: Settings) -> bool:
+    """Whether the config says that there are none, rather than saying nothing."""
+    is_zero = settings.size(*SHARED_KEYS) == 0 and not settings.varies(*SHARED_KEYS)
+    return is_zero and not settings.size(*_SHARED_WIDTH_KEYS)
 
 
 def _schedule(settings: Settings) -> Schedule:
@@ -155,7 +162,7 @@ def read_routing(settings: Settings, architecture: Architecture) -> Routing | No
     if settings.get("moe_router_logit_softcapping") or settings.varies(*TOP_K_KEYS):
         return None
     method = settings.get("topk_method")
-    groups = 1 if method == "greedy" else settings.size("n_group", "num_expert_group") or 1
+    groups = 1 if method == "greedy" else settings.size(*GROUP_KEYS) or 1
     scaling = settings.get(*_SCALING_KEYS)
     try:
         routing = Routing(

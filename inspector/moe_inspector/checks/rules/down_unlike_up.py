@@ -9,7 +9,14 @@ from moe_inspector.checks.scope import Scope
 from moe_inspector.checks.wording import finding, sentence, where
 from moe_inspector.model.findings import Finding
 
-AFTER = ("gate-unlike-up", "expert-unlike-siblings", "missing-scales", "stored-unquantized", "scheme-mismatch")
+AFTER = (
+    "gate-unlike-up",
+    "expert-unlike-siblings",
+    "missing-scales",
+    "shapes-contradict",
+    "stored-unquantized",
+    "scheme-mismatch",
+)
 
 
 def check(scope: Scope) -> Iterator[Finding]:

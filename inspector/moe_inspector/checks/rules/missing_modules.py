@@ -1,15 +1,18 @@
 """A layer lacks a module that it needs.
 
 It is a projection of an MLP or of attention, a router, the routed or the shared experts, a norm that the other
-layers have, the embedding or the head; or only a module's scales are left, without its weights.
+layers have, the embedding or the head; or only a module's scales or bias are left, without its weights. A layer
+that holds a dense MLP where the config has experts, or the reverse, is reported as that.
 """
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from moe_inspector.checks.absences import absent_modules
 from moe_inspector.checks.scope import Scope, by_cause
-from moe_inspector.checks.wording import finding, where
+from moe_inspector.checks.wording import finding, layers_of, where
 from moe_inspector.model.findings import Finding
+from moe_inspector.model.module import Group
 
 FRAGMENTS = ("Following weights were not initialized from checkpoint",)
 REMEDY = "Download the checkpoint again, or restore the tensors that the error names from the source model."
@@ -18,11 +21,30 @@ REMEDY = "Download the checkpoint again, or restore the tensors that the error n
 def check(scope: Scope) -> Iterator[Finding]:
     if not scope.is_complete:
         return
-    for _, groups in by_cause(absent_modules(scope.checkpoint), lambda group: group.role):
+    checkpoint = scope.checkpoint
+    stored = {(group.stack, group.layer, group.role) for group in checkpoint.groups}
+
+    def holds_other_kind(absent: Group) -> bool:
+        is_dense, is_routed = ((absent.stack, absent.layer, role) in stored for role in ("dense", "routed"))
+        if checkpoint.blueprint.family.dense_beside_experts or checkpoint.architecture.banks is not None:
+            return False
+        if absent.role == "dense":
+            return is_routed and not is_dense
+        return absent.role in ("router", "routed", "shared") and is_dense and not is_routed
+
+    absent = list(absent_modules(checkpoint))
+    for is_dense, groups in by_cause(filter(holds_other_kind, absent), lambda group: group.role == "dense"):
+        claimed, held = ("a dense MLP", "routed experts") if is_dense else ("routed experts", "a dense MLP")
         yield finding(
             "error",
             groups,
-            f"No weights are stored for {where(groups, scope.checkpoint.architecture.experts)}, "
-            "which config.json calls for.",
+            f"config.json calls for {claimed} in {layers_of(groups)}, but the checkpoint holds {held} there.",
+            fix="Correct the key for the layers with experts, such as first_k_dense_replace or mlp_only_layers.",
+        )
+    for _, groups in by_cause(filterfalse(holds_other_kind, absent), lambda group: group.role):
+        yield finding(
+            "error",
+            groups,
+            f"No weights are stored for {where(groups, checkpoint.architecture.experts)}, which config.json calls for.",
             fix="Restore these tensors from the source model, or use the config.json that belongs to these weights.",
         )

@@ -1,4 +1,4 @@
-"""A quantized weight lacks the scales, the global scale or the zero points that decode it.
+"""A quantized weight lacks the scales, the global scale, the zero points or the group index that decode it.
 
 vLLM turns its check for missing tensors off for quantized models, and SGLang has none. The buffer keeps its
 initial value, and the model answers with garbage.
@@ -15,7 +15,8 @@ from moe_inspector.model.module import Group
 def check(scope: Scope) -> Iterator[Finding]:
     if scope.checkpoint.contents.partial:
         return
-    for lacking, groups in by_cause(scope.groups, _lacking):
+    act_order = scope.checkpoint.declaration.act_order
+    for lacking, groups in by_cause(scope.groups, lambda group: _lacking(group, act_order)):
         subject = where(groups, scope.checkpoint.architecture.experts)
         element = listing(group.stored.element for group in groups if group.stored)
         yield finding(
@@ -27,7 +28,7 @@ def check(scope: Scope) -> Iterator[Finding]:
         )
 
 
-def _lacking(group: Group) -> str | None:
+def _lacking(group: Group, act_order: bool) -> str | None:
     stored, storage, declared = group.stored, group.storage, group.declared
     if stored is None or storage is None or not stored.quantized or declared is None:
         return None
@@ -36,4 +37,8 @@ def _lacking(group: Group) -> str | None:
     if stored.scale == "fp8_e4m3" and declared.global_scale and not stored.global_scale:
         return "global scale (weight_scale_2 or weight_global_scale)"
     needs_zeros = storage.layout in ("gptq", "awq") or (declared.zero_point and stored.integer)
-    return "zero points" if needs_zeros and storage.zero_points is None else None
+    if needs_zeros and storage.zero_points is None:
+        return "zero points"
+    if act_order and storage.layout == "gptq" and storage.group_index is None and stored.grid_on(group.shape)[1] > 1:
+        return "g_idx, which desc_act calls for"
+    return None

@@ -6,7 +6,8 @@ message. Only sizes that the config settles are compared.
 
 from collections.abc import Iterator
 
-from moe_inspector.checks.scope import Scope, by_cause
+from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.checks.scope import Scope, by_cause, by_layer
 from moe_inspector.checks.wording import finding, listing, sentence, where
 from moe_inspector.model.findings import Finding
 from moe_inspector.model.module import Group
@@ -16,30 +17,61 @@ REMEDY = "Use the config.json that belongs to these weights."
 
 
 def check(scope: Scope) -> Iterator[Finding]:
-    checkpoint = scope.checkpoint
+    checkpoint, sizes = scope.checkpoint, scope.checkpoint.architecture
+    wrong = {
+        group: shape
+        for group in scope.groups
+        if group.stored and group.in_language_model and ".indexer." not in group.name
+        if (shape := _expected(checkpoint, group)) and len(shape) == len(group.shape) and shape != group.shape
+    }
+    if scope.is_complete:
+        for router in _routers_that_fit_their_experts(checkpoint, wrong):
+            del wrong[router]
+    hidden = _other_hidden_size(wrong)
+    routed = {(group.shape, shape) for group, shape in wrong.items() if group.role == "routed"}
 
-    def expected(group: Group) -> tuple[int, ...] | None:
-        if group.role in ("embedding", "head") and group.stack == "main" and group.layer is None:
-            sizes = checkpoint.architecture
-            if sizes.family and sizes.hidden_size and sizes.vocab_size and group.is_matrix:
-                return max(sizes.vocab_size, group.shape[0]), sizes.hidden_size
-        return checkpoint.blueprint.shape_of(group.role, group.projection)
+    def cause(group: Group) -> str:
+        if hidden in group.shape:
+            return "hidden size"
+        shares_width = group.role == "shared" and (group.shape, wrong[group]) in routed
+        return "routed" if shares_width else group.role.removesuffix("_bias")
 
-    def role_if_wrong(group: Group) -> str | None:
-        is_known = group.stored is not None and group.in_language_model and group.is_matrix
-        return (
-            group.role
-            if is_known and ".indexer." not in group.name and expected(group) not in (None, group.shape)
-            else None
-        )
-
-    for _, groups in by_cause(scope.groups, role_if_wrong):
-        examples = listing((f"{g.leaf} is {list(g.shape)}, not {list(expected(g) or ())}" for g in groups), most=3)
+    for key, groups in by_cause(wrong, cause):
+        examples = listing((f"{g.leaf} is {list(g.shape)}, not {list(wrong[g])}" for g in groups), most=3)
+        message = sentence(f"{where(groups, sizes.experts)}: the shapes contradict config.json: {examples}.")
+        if key == "hidden size":
+            message = f"hidden_size is {sizes.hidden_size}, but the tensors have {hidden}. {message}"
         yield finding(
-            "error",
-            groups,
-            sentence(
-                f"{where(groups, checkpoint.architecture.experts)}: the shapes contradict config.json: {examples}."
-            ),
-            fix="Use the config.json that belongs to these weights, or correct its sizes.",
+            "error", groups, message, fix="Use the config.json that belongs to these weights, or correct its sizes."
         )
+
+
+def _expected(checkpoint: Checkpoint, group: Group) -> tuple[int, ...] | None:
+    sizes = checkpoint.architecture
+    if group.role == "router_bias":
+        router = checkpoint.blueprint.shape_of("router", None)
+        return router[:1] if router else None
+    is_end = group.role in ("embedding", "head") and group.stack == "main" and group.layer is None
+    if is_end and sizes.family and sizes.hidden_size and sizes.vocab_size and group.is_matrix:
+        return max(sizes.vocab_size, group.shape[0]), sizes.hidden_size  # The vocabulary may be padded.
+    return checkpoint.blueprint.shape_of(group.role, group.projection)
+
+
+def _other_hidden_size(wrong: dict[Group, tuple[int, ...]]) -> int | None:
+    """The embedding's width, if that is not the config's and the layers have it too."""
+    widths = (g.shape[1] for g, shape in wrong.items() if g.role == "embedding" and g.shape[1] != shape[1])
+    width = next(widths, None)
+    return width if any(width in group.shape for group in wrong if group.layer is not None) else None
+
+
+def _routers_that_fit_their_experts(checkpoint: Checkpoint, wrong: dict[Group, tuple[int, ...]]) -> list[Group]:
+    """There the config's count of experts is the one fault, and missing-experts reports it."""
+    routers = [g for g, shape in wrong.items() if g.role in ("router", "router_bias") and g.shape[1:] == shape[1:]]
+    if not routers:
+        return []
+    held = {
+        home: len({expert for group in groups for expert in group.ids}) or groups[0].experts
+        for home, groups in by_layer(g for g in checkpoint.groups if g.role == "routed").items()
+    }
+    claimed = checkpoint.architecture.experts
+    return [router for router in routers if router.shape[0] == held.get((router.stack, router.layer)) != claimed]

@@ -38,6 +38,7 @@ def check(scope: Scope) -> Iterator[Finding]:
         ours = listing(str(group.declared) for group in groups)
         theirs = listing(str(differing[group].weights) for group in groups)
         said = f"{main.file} declares {ours} ({main.method}), but {side.file} declares {theirs} ({side.method})"
+        said += f", for {where(groups)}"
         if vindicated:
             yield finding(
                 "error",
@@ -49,7 +50,7 @@ def check(scope: Scope) -> Iterator[Finding]:
             yield finding(
                 "warning",
                 groups,
-                f"{said}, for {where(groups)}. Engines read {main.file} first.",
+                f"{said}. Engines read {main.file} first.",
                 fix=f"Remove {side.file}, or make it agree with {main.file}.",
             )
 

@@ -83,5 +83,7 @@ def _element(
     if micro_scaled or (declared.element == "fp4_e2m1" and expected_bits != 8):
         return "fp4_e2m1"
     if expected_bits == 4 or (declared.element == "int4" and codes.dtype == "U8"):
-        return "fp4_e2m1" if scales is None and not declared.integer else "int4" if codes.dtype == "I8" else None
+        if scales is None and not declared.integer:
+            return "fp4_e2m1"
+        return "int4" if codes.dtype == "I8" else None
     return "int8" if codes.dtype == "I8" or declared.element == "int8" else None
