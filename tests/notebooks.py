@@ -17,7 +17,7 @@ _RAISE_WIDGET_ERRORS = """
 import gc
 from moe_inspector_widgets.status import Status
 
-statuses = [each for each in gc.get_objects() if type(each) is Status]
+statuses = [each for each in gc.get_objects() if issubclass(type(each), Status)]
 for status in statuses:
     status.wait()
 for status in statuses:
