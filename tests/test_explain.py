@@ -184,3 +184,15 @@ def test_a_backend_that_is_passed_over_is_no_cause(level, rules):
 def test_tp_is_read_from_the_ranks_prefixes():
     log = sglang_log(traceback(f"RuntimeError: {SIZE}"), tp=8).partition("\n")[2]
     assert "at TP 8, a matrix 6144 wide" in mi.explain(log).causes[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "rules"),
+    [
+        ("KeyError: 'model.layers.3.mlp.experts.w2_weight_scale'", ["tensor-without-destination"]),
+        ("KeyError: 'messages'", []),
+        ("ValueError: ('pack-quantized ', 'is supported for the following bits: ')", ["unsupported-bits"]),
+    ],
+)
+def test_a_last_line_is_enough_without_its_frames(text, rules):
+    assert [cause.rule for cause in mi.explain(text).causes] == rules

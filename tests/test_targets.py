@@ -144,3 +144,14 @@ def test_a_secret_in_any_flag_or_variable_is_left_out(flags):
 def test_a_flag_keeps_all_of_its_values():
     target = mi.Target.from_command("sglang serve --cuda-graph-bs 1 2 4 --model-path a/b", gpu="h100")
     assert (target.model, target.command().endswith("--cuda-graph-bs 1 2 4")) == ("a/b", True)
+
+
+@pytest.mark.parametrize(("draft", "outcome"), [("a/b/", "silently wrong"), ("c/d", "not checked")])
+def test_the_draft_is_judged_only_if_it_is_the_checkpoints_own(draft, outcome):
+    model = moe(width=128, draft=1).store("*.[0-3].*_proj", FP8_BLOCK, scale_name="weight_scale_inv").declare(fp8())
+    checkpoint = model.configure(architectures=["Glm4MoeForCausalLM"]).open()
+    for command in (
+        f"sglang serve a/b --speculative-algorithm NEXTN --speculative-draft-model {draft}",
+        f"""vllm serve a/b --speculative-config='{{"method": "mtp", "model": "{draft}"}}'""",
+    ):
+        assert mi.check(checkpoint, mi.Target.from_command(command, gpu="h100")).outcome == outcome

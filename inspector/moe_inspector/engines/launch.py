@@ -166,6 +166,14 @@ class Launch:
         if what not in self.unsettled:
             self.unsettled.append(what)
 
+    def drafts_from_itself(self, path: str | None) -> bool:
+        """Whether a draft at this path is the checkpoint's own. We have not seen any other."""
+        own = {name.rstrip("/").lower() for name in (self.target.model, self.checkpoint.source) if name}
+        if path and path.rstrip("/").lower() not in own:
+            self.cannot_tell("the draft model, which is another checkpoint")
+            return False
+        return True
+
     def reads(self, group: Group) -> bool:
         return group.stack in ("main", "bank") or (group.stack == "draft" and self.loads_draft)
 

@@ -37,7 +37,12 @@ def sightings(log: Log) -> list[Sighting]:
         line = next((line for line in log.complaints_with(fragment) if _counts(log, line, fragment)), None)
         if line is not None:
             by_line.setdefault(line, rule)
-    found = [Sighting(rule, line) for line, rule in by_line.items()] + list(_by_frame(log, rules))
+    framed = list(_by_frame(log, rules))
+    # The same line with its frame says more.
+    found = [
+        Sighting(rule, line) for line, rule in by_line.items() if not any(s.evidence.startswith(line) for s in framed)
+    ]
+    found += framed
     found.sort(key=lambda sighting: "Error" not in sighting.evidence)
     first_of_rule: dict[str, Sighting] = {}
     for sighting in found:

@@ -9,7 +9,13 @@ from collections.abc import Iterator
 from moe_inspector.engines.scope import LaunchScope
 from moe_inspector.model.findings import Finding
 
-FRAGMENTS = ("not found in params_dict", "has no parameter")
+FRAGMENTS = (
+    "not found in params_dict",
+    "has no parameter",
+    "KeyError: 'model.layers.",
+    "KeyError: 'layers.",
+    "KeyError: 'language_model.",
+)
 FRAMES = (r"KeyError ::\w*load_\w*weights? ",)
 REMEDY = (
     "Rename the scales to what the loader has, usually weight_scale_inv for block FP8, or correct the ignore "

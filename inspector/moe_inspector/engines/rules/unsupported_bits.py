@@ -12,6 +12,7 @@ from moe_inspector.model.findings import Finding
 FRAGMENTS = (
     "CompressedTensorsW4A16Sparse24",
     "For Fused MoE layers, only pack",
+    "is supported for the following bits",
     "num_bits must be 4 or 8",
     "Unsupported quantization config: bits=",
     "Unsupported num_bits =",

@@ -66,9 +66,9 @@ def loads_draft(launch: Launch) -> bool:
     options = launch.options
     if options.has("config"):
         launch.cannot_tell("the flags in the --config file")
-    draft = options.text("speculative-draft-model-path")
-    is_own = draft in ("", (launch.target.model or "").lower())
-    return options.text("speculative-algorithm") in ("eagle", "nextn") and is_own
+    algorithm = options.text("speculative-algorithm")
+    is_own = bool(algorithm) and launch.drafts_from_itself(options.text("speculative-draft-model-path"))
+    return is_own and algorithm in ("eagle", "nextn")
 
 
 def changes(launch: Launch) -> Iterator[Change]:

@@ -69,7 +69,8 @@ def loads_draft(launch: Launch) -> bool:
     if launch.options.has("enable-lora"):
         launch.cannot_tell("the kernels that LoRA needs")
     speculation = launch.options.json("speculative-config")
-    is_own = speculation.get("model") in (None, launch.target.model)
+    draft = str(speculation.get("model") or "")
+    is_own = draft not in ("ngram", "[ngram]") and launch.drafts_from_itself(draft)
     return is_own and str(speculation.get("method", "")).endswith("mtp")
 
 
