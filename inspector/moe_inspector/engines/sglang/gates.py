@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from moe_inspector.engines.launch import Launch
+from moe_inspector.engines.pipeline import spec_for
 from moe_inspector.engines.sglang.flags import all_to_all, uses_aiter
+from moe_inspector.model.scheme import MXFP4, Scheme
 
 Condition = Callable[[Launch], str | None]
+DEEPEP_LIKE = ("deepep", "deepep_v2", "mooncake", "mori", "pplx")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,20 +55,23 @@ def no_expert_parallelism_on_cuda(launch: Launch) -> str | None:
     return None if launch.gpu.rocm else no_expert_parallelism(launch)
 
 
+def no_expert_parallelism_without_own_slots(launch: Launch) -> str | None:
+    """DeepEP and its kin give each rank a slot for the shared expert."""
+    return None if all_to_all(launch) in (*DEEPEP_LIKE, "megamoe") else no_expert_parallelism(launch)
+
+
 def no_all_to_all(*backends: str) -> Condition:
     def condition(launch: Launch) -> str | None:
         chosen = all_to_all(launch)
-        return (
-            f"the all-to-all backend is {chosen}" if chosen in backends or (not backends and chosen != "none") else None
-        )
+        is_refused = chosen in backends if backends else chosen != "none"
+        return f"the all-to-all backend is {chosen}" if is_refused else None
 
     return condition
 
 
 def no_overlap(launch: Launch) -> str | None:
-    return (
-        "batch overlap is on" if launch.options.has("enable-two-batch-overlap", "enable-single-batch-overlap") else None
-    )
+    overlaps = launch.options.has("enable-two-batch-overlap", "enable-single-batch-overlap")
+    return "batch overlap is on" if overlaps else None
 
 
 def no_method(*methods: str) -> Condition:
@@ -84,7 +90,7 @@ def same_width(launch: Launch) -> str | None:
 
 
 def no_fp4_experts(launch: Launch) -> str | None:
-    return "the routed experts are FP4" if launch.declaration.routed_default else None
+    return "the routed experts are FP4" if "routed" in launch.declaration.role_defaults else None
 
 
 def ignored_alike(launch: Launch) -> str | None:
@@ -109,3 +115,33 @@ def cuda_or_aiter(launch: Launch) -> str | None:
 
 def aiter_only(launch: Launch) -> str | None:
     return None if uses_aiter(launch) else "it needs ROCm with SGLANG_USE_AITER=1"
+
+
+def no_plain_shared_beside_nvfp4(launch: Launch) -> str | None:
+    if launch.method != "modelopt_fp4":
+        return None
+    plain_shared, plain_routed = (
+        {layer for layer, scheme in _built(launch, role) if scheme and not scheme.quantized}
+        for role in ("shared", "routed")
+    )
+    return "the config exempts a shared expert but not its routed experts" if plain_shared - plain_routed else None
+
+
+def cuda_or_validated_launch(launch: Launch) -> str | None:
+    if not launch.gpu.rocm:
+        return None
+    sizes, tp = launch.sizes, launch.target.tp
+    if tp not in (4, 8) or launch.ways.routed != tp or all_to_all(launch) != "none":
+        return "on ROCm it fuses only at a plain TP of 4 or 8"
+    if (launch.settings.size("hidden_size"), sizes.expert_width, sizes.experts, sizes.top_k) != (4096, 2048, 288, 8):
+        return "on ROCm it fuses only for one model's sizes"
+    schemes = {scheme for _, scheme in _built(launch, "shared", "routed")}
+    in_blocks = launch.method == "fp8" and all(scheme and scheme.block == (128, 128) for scheme in schemes)
+    if in_blocks or (launch.method == "quark" and schemes == {MXFP4}):
+        return None
+    return "on ROCm it fuses only if all the experts are 128x128 FP8 or Quark MXFP4"
+
+
+def _built(launch: Launch, *roles: str) -> set[tuple[int | None, Scheme | None]]:
+    """Each layer with the schemes that the config gives these roles in it."""
+    return {(group.layer, spec_for(launch, group).weights) for group in launch.groups(*roles)}
