@@ -30,6 +30,8 @@ class SglangModel(Model):
     """Its loader concatenates the tensors of q_a_proj and kv_a_proj_with_mqa."""
     required_keys: tuple[tuple[str, int, str], ...] = ()
     """Config keys that it reads with no default: the key, its usual value and the place."""
+    silu_check: str | None = None
+    """Where it refuses any other hidden_act."""
     output_groups: str | None = None
     """The config key for the groups of the attention's output, which the ranks share out."""
     expert_methods: tuple[str, ...] = ()
@@ -51,7 +53,7 @@ _DEEPSEEK_GATE = replace(
         gates.deepseek_expert_count,
         gates.recent_gpu(),
         gates.no_expert_parallelism_on_cuda,
-        gates.no_all_to_all("deepep", "deepep_v2", "mooncake", "mori", "pplx"),
+        gates.no_all_to_all(*gates.DEEPEP_LIKE),
         gates.no_overlap,
         gates.no_method("w4afp8"),
         gates.no_packed_int4,
@@ -71,6 +73,7 @@ _DEEPSEEK = SglangModel(
     trtllm_int4=True,
     replicates_shared=True,
     joins_attention=True,
+    silu_check="srt/models/deepseek_v2.py::DeepseekV2MoE.__init__",
     stray_gate_up="KeyError",
     unmapped=("gate_up_proj",),
     plain_draft_methods=("modelopt_fp4",),
@@ -142,14 +145,16 @@ MODELS = (
         output_groups="o_groups",
         trtllm_methods=(),
         gate=replace(
-            _gate("deepseek_v4", gates.no_expert_parallelism),
+            _gate("deepseek_v4", gates.no_expert_parallelism_without_own_slots),
             asks_config=True,
             enforce="required",
             too_many="expects exactly one shared",
         ),
     ),
     _lenient("kimi_k3", "KimiK3ForConditionalGeneration"),
-    replace(_GLM, unmapped=("gate_up_proj", "qkv_proj")),
+    replace(
+        _GLM, unmapped=("gate_up_proj", "qkv_proj"), silu_check="srt/models/glm4_moe.py::Glm4MoeSparseMoeBlock.__init__"
+    ),
     replace(
         _GLM,
         classes=("Glm4MoeLiteForCausalLM",),
@@ -166,6 +171,24 @@ MODELS = (
             too_many=_ONLY_ONE,
         ),
         trtllm_methods=(),
+    ),
+    replace(
+        _lenient("glm5_next", "Glm5NextForConditionalGeneration"),
+        scale_aliases=("weight_scale",),
+        trtllm_methods=_DEEPSEEK.trtllm_methods,
+        trtllm_int4=True,
+        replicates_shared=True,
+        tp_at_most_experts=True,
+        gate=_gate(
+            "glm5_next",
+            gates.one_shared_expert,
+            gates.no_plain_shared_beside_nvfp4,
+            gates.no_expert_parallelism,
+            gates.recent_gpu(95),
+            gates.no_all_to_all("deepep"),
+            gates.cuda_or_aiter,
+            gates.cuda_or_validated_launch,
+        ),
     ),
     _QWEN,
     replace(_QWEN, classes=("Qwen3VLMoeForConditionalGeneration",), loader="srt/models/qwen3_vl_moe.py::load_weights"),

@@ -1,10 +1,14 @@
 """What stops SGLang as it starts, other than a buffer that does not fit."""
 
+from dataclasses import replace
+
 from moe_inspector.dialects.compressed_tensors import is_class_name, targets_in_file_order
+from moe_inspector.dialects.matching import Names
 from moe_inspector.engines.launch import Launch
 from moe_inspector.engines.pipeline import reader_of, spec_for
 from moe_inspector.engines.reading import reading_of
-from moe_inspector.engines.sglang.flags import ENFORCE, all_to_all
+from moe_inspector.engines.refusals import common_refusals
+from moe_inspector.engines.sglang.flags import ENFORCE, MORE_IGNORED, UNMODELLED_VARIABLES, all_to_all
 from moe_inspector.engines.sglang.method import choose_method
 from moe_inspector.engines.sglang.models import record_of
 
@@ -21,10 +25,22 @@ _NOT_BY_ROW = ("g_idx", "weight_shape", "weight_global_scale", "input_global_sca
 
 def start(launch: Launch) -> str | None:
     """The quantization method, with a remark for each thing that stops the start."""
+    launch.remarks += common_refusals(launch, "srt/layers/quantization")
     launch.method = choose_method(launch)
-    for check in (_runner_flags, _config_keys, _joined_attention, _untargeted_mlp):
+    _apply_variables(launch)
+    for check in (_runner_flags, _dispatched_scheme, _activation, _config_keys, _joined_attention, _untargeted_mlp):
         check(launch)
     return launch.method
+
+
+def _apply_variables(launch: Launch) -> None:
+    env, declaration = launch.target.env, launch.declaration
+    if launch.method in ("fp8", "mxfp8") and env.get(MORE_IGNORED):
+        entries = filter(None, map(str.strip, env[MORE_IGNORED].split(",")))
+        launch.declaration = replace(declaration, skips=Names([*declaration.skips.patterns, *entries]))
+    for name in UNMODELLED_VARIABLES:
+        if name in env:
+            launch.cannot_tell(f"what {name} changes")
 
 
 def _runner_flags(launch: Launch) -> None:
@@ -61,6 +77,36 @@ def _runner_flags(launch: Launch) -> None:
         )
     if chosen == "cutlass" and asked in ("fp8", "mxfp8") and ep > 1:
         refuse(f"The runner cutlass takes {asked} only with EP 1, not {ep}.", "only supported with ep_size == 1")
+
+
+def _dispatched_scheme(launch: Launch) -> None:
+    if all_to_all(launch) != "deepep_v2":
+        return
+    taken = {("fp8", "fp8_e4m3", (128, 128)), ("mxfp8", "fp8_e4m3", (1, 32))}
+    for group in launch.groups("routed"):
+        built = spec_for(launch, group).weights
+        if built and built.quantized and (launch.method, built.element, built.block) not in taken:
+            launch.refuse(
+                "flag-conflict",
+                f"The all-to-all backend deepep_v2 takes unquantized experts, or 128x128 FP8 or MXFP8 under their "
+                f"own methods. These are {built} under {launch.method}.",
+                fix="Use --moe-a2a-backend deepep.",
+                expect="deepep_v2 requires 128x128 blockwise FP8",
+                citation="srt/layers/moe/fused_moe_triton/layer.py::_validate_deepep_v2_quant_method",
+            )
+            return
+
+
+def _activation(launch: Launch) -> None:
+    model, activation = record_of(launch.model), launch.settings.get("hidden_act")
+    if model.silu_check and activation not in (None, "silu"):
+        launch.refuse(
+            "no-kernel",
+            f"hidden_act is {activation!r}, and SGLang builds this architecture only with silu.",
+            fix='If the model was trained with SiLU, set hidden_act to "silu". Otherwise use another engine.',
+            expect="Only silu is supported for now",
+            citation=model.silu_check,
+        )
 
 
 def _config_keys(launch: Launch) -> None:
