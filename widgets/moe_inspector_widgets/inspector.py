@@ -104,7 +104,7 @@ class Inspector(ipywidgets.VBox):
             layout={"flex": "1 1 320px"},
         )
         samples = [(name, SAMPLE_PREFIX + name) for name in sample_names()]
-        self._samples = dropdown("or a sample", [("", ""), *samples])
+        self._samples = dropdown("or a sample", [("choose…", ""), *samples])
         self._bar = Controls(self._address, button("Open", open_address), on_change=open_address)
         self._samples.observe(open_sample, "value")
         self._bar.children += (self._samples,)

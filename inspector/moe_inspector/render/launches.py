@@ -25,6 +25,10 @@ class EngineGrid:
         return sorted({tp for tp, _ in self.cells})
 
     @property
+    def unsettled(self) -> list[str]:
+        return [gap for report in self.cells.values() if report.outcome == "not checked" for gap in report.unsettled]
+
+    @property
     def eps(self) -> list[int]:
         return sorted({ep for _, ep in self.cells})
 

@@ -57,7 +57,7 @@ def routing_tiles(study: RoutingStudy) -> str:
     if study.router.synthetic:
         notes.append("This source holds no weights, so the router is seeded Gaussian noise, with no bias.")
     if study.seeded_inputs:
-        notes.append("The inputs are seeded noise, not text. For real loads, set inspector.hidden_states to a tensor.")
+        notes.append("The inputs are seeded noise, not text. For real loads, give the widget your hidden_states.")
     return fragment("tiles", tiles=tiles, notes=notes)
 
 

@@ -56,10 +56,20 @@ class MapPanel(Panel):
         self._listed = cell.groups if cell else []
         heading = f"{ROLES[module.role]}, {Layer.of(module)}" if module and cell else ""
         links = _LINKS if module and module.is_matrix and not self._alone else []
-        self._detail.html = fragment("modules", groups=self._listed, module=module, heading=heading, links=links)
+        self._detail.html = fragment(
+            "modules",
+            groups=self._listed,
+            module=module,
+            heading=heading,
+            has_experts="routed" in self._grid.roles,
+            links=links,
+        )
         blamed = (group for each in report.findings for group in each.groups)
         singled_out = any(0 < len(group.ids) < checkpoint.architecture.experts for group in blamed)
         self._draw_experts(checkpoint, report, singled_out or (module is not None and module.role == "routed"))
+
+    def _dim_while_busy(self, _change: object) -> None:
+        """The map stays true while the values are being read."""
 
     def _draw_experts(self, checkpoint: Checkpoint, report: Report, wanted: bool) -> None:
         if wanted and self._experts:

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from moe_inspector.render.figures.sweep import SweepMap
 
 _READY = "Run reads the weights and maps the error by layer and expert: of a requant, or against the original."
-_NO_WEIGHTS = "This source holds no weights, and a sweep measures only real ones. Open a checkpoint's folder or Hub id."
+_NO_WEIGHTS = (
+    "This source holds no weights, and a sweep measures only real ones. Open a folder or a Hub id, "
+    "such as ibm-granite/granite-3.1-1b-a400m-instruct."
+)
 
 
 class SweepPanel(Panel):
