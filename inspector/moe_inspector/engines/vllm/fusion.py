@@ -19,7 +19,8 @@ def decide_fusion(launch: Launch, stack: str) -> Fusion:
         return Fusion(0, f"this architecture fuses only {model.fuses}", _ALL_LAYERS)
     weights = launch.declaration.default.weights
     is_block_fp8 = launch.method == "fp8" and weights and weights.block and min(weights.block) > 0
-    if launch.declaration.routed_default or not (is_block_fp8 or launch.method in (None, "quark", "modelopt_mxfp8")):
+    has_fp4_experts = "routed" in launch.declaration.role_defaults
+    if has_fp4_experts or not (is_block_fp8 or launch.method in (None, "quark", "modelopt_mxfp8")):
         return Fusion(0, f"it does not fuse under this {launch.method} config", _COMPATIBLE)
     routed = {group.layer: spec_for(launch, group) for group in launch.groups("routed", stack=stack)}
     unlike = {g.layer for g in launch.groups("shared", stack=stack) if spec_for(launch, g) != routed.get(g.layer)}
