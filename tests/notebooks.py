@@ -1,7 +1,6 @@
 """Run the notebooks. `python -m tests.notebooks [NOTEBOOK]...` also stores their outputs, for readers on GitHub."""
 
 import os
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -52,8 +51,6 @@ def _static_outputs(outputs: list[nbformat.NotebookNode]) -> list[nbformat.Noteb
     for output in outputs:
         if output.output_type != "stream":
             output.data = {kind: value for kind, value in output.data.items() if kind in STATIC_TYPES}
-            if box := re.match(r"(\w+)\(children=", output.data.get("text/plain", "")):
-                output.data["text/plain"] = f"{box[1]} is live. Run the notebook to use it."
             kept.append(output)
         elif output.name == "stdout" and kept and kept[-1].output_type == "stream":
             kept[-1].text += output.text

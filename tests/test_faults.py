@@ -70,6 +70,8 @@ FAULTS = {
     "no routed experts": (FP8.without("*.2.*.experts.*"), "missing-modules", "error", [2]),
     "no shared expert": (FP8.without("*.5.*.shared_experts.*"), "missing-modules", "error", [5]),
     "no router": (FP8.without("*.1.mlp.gate"), "missing-modules", "error", [1]),
+    "no router biases": (FP8.configure(topk_method="noaux_tc"), "missing-modules", "error", MOE),
+    "no experts in the draft": (DRAFTED.without("*.layers.4.*.experts.*"), "missing-modules", "warning", [4]),
     "no norm": (FP8.without("*.3.input_layernorm"), "missing-modules", "error", [3]),
     "no head": (FP8.without("lm_head"), "missing-modules", "error", []),
     "no layer": (FP8.without("*.layers.4.*"), "missing-layers", "error", [4]),

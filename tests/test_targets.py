@@ -7,8 +7,9 @@ import pytest
 import moe_inspector as mi
 from moe_inspector.engines.engine import ENGINES, find_engine
 from moe_inspector.families.known import FAMILIES
-from moe_inspector.model.scheme import FP8_BLOCK
+from moe_inspector.model.scheme import BF16, FP8_BLOCK, NVFP4
 from tests.builders import LINEARS, fp8, moe
+from tests.packers import modelopt, modelopt_nvfp4
 
 AITER = {"SGLANG_USE_AITER": "1"}
 COMMANDS = {
@@ -155,3 +156,12 @@ def test_the_draft_is_judged_only_if_it_is_the_checkpoints_own(draft, outcome):
         f"""vllm serve a/b --speculative-config='{{"method": "mtp", "model": "{draft}"}}'""",
     ):
         assert mi.check(checkpoint, mi.Target.from_command(command, gpu="h100")).outcome == outcome
+
+
+@pytest.mark.parametrize(("entry", "outcome"), [("model.layers.2*", "loads"), ("model.layers.2", "crashes")])
+def test_sglang_takes_no_parent_of_the_experts_from_a_modelopt_list(entry, outcome):
+    model = moe(width=128).configure(architectures=["Glm4MoeForCausalLM"])
+    model = model.store(LINEARS, NVFP4, packing=modelopt_nvfp4).store("*.layers.2.*_proj", BF16)
+    checkpoint = model.declare(modelopt(ignore=["lm_head", entry], group_size=16)).open()
+    assert mi.check(checkpoint).ok
+    assert mi.check(checkpoint, mi.Target(engine="sglang", gpu="b200")).outcome == outcome

@@ -44,6 +44,7 @@ def absent_modules(checkpoint: Checkpoint) -> Iterator[Group]:
             yield from _absent_blocks(checkpoint, members)
         leaves = _IN_EVERY_LAYER + (_IN_EVERY_ATTENTION if checkpoint.blueprint.attention else ())
         yield from _absent_by_majority([members for (stack, _), members in layers.items() if stack == "main"], leaves)
+        yield from _absent_router_biases(checkpoint, groups)
         yield from _absent_ends(checkpoint, groups)
 
 
@@ -94,8 +95,10 @@ def _absent_projections(groups: list[Group]) -> Iterator[Group]:
 def _absent_blocks(checkpoint: Checkpoint, members: list[Group]) -> Iterator[Group]:
     first, sizes = members[0], checkpoint.architecture
     roles, projections = {group.role for group in members}, {group.projection for group in members}
-    if first.stack == "draft" or first.layer is None or sizes.experts > MOST_LISTED:
+    if first.layer is None or sizes.experts > MOST_LISTED:
         return
+    # A draft may be dense, or unlike the main layers in other ways. One with a router needs experts.
+    in_draft = {"routed"} if "router" in roles else set()
     projections.update(name for group in members for name in _STANDS_FOR.get(group.leaf, ()))
     head, number, _ = first.name.partition(f".{first.layer}.")
     prefix = head + number.removesuffix(".")
@@ -105,7 +108,7 @@ def _absent_blocks(checkpoint: Checkpoint, members: list[Group]) -> Iterator[Gro
         promised = checkpoint.blueprint.layer(first.stack, first.layer, prefix)
     for group in promised:
         is_held = group.projection in projections if group.role == "attention" else group.role in roles
-        if not is_held:
+        if not is_held and (first.stack != "draft" or group.role in in_draft):
             yield group
 
 
@@ -124,6 +127,19 @@ def _absent_by_majority(layers: list[list[Group]], leaves: tuple[str, ...]) -> I
             if counts[leaf] > 0.75 * len(layers) and (example.role != "router_bias" or is_routed):
                 name = example.name.replace(f".{example.layer}.", f".{layer}.", 1)
                 yield replace(example.without_tensors(), name=name, layer=layer)
+
+
+def _absent_router_biases(checkpoint: Checkpoint, groups: list[Group]) -> Iterator[Group]:
+    """All of them, which no majority of layers can show. Only a config that asks for them itself counts."""
+    routers = [group for group in checkpoint.routers if group.stack == "main"]
+    has_any = any(group.role == "router_bias" for group in groups) or any(router.part("bias") for router in routers)
+    scope = checkpoint.config.get("text_config") or checkpoint.config
+    if not has_any and isinstance(scope, dict) and scope.get("topk_method") == "noaux_tc":
+        hashed = {group.layer for group in groups if group.role == "router_table"}
+        for router in (router for router in routers if router.layer not in hashed):
+            yield Group(
+                name=f"{router.name}.e_score_correction_bias", stack="main", layer=router.layer, role="router_bias"
+            )
 
 
 def _absent_ends(checkpoint: Checkpoint, groups: list[Group]) -> Iterator[Group]:

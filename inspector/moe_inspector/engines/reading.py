@@ -23,6 +23,8 @@ class Reader:
     citation: str
     skips: Style | None = None
     """None where the engine matches its ignore list as the exporter does."""
+    expert_skips: Style | None = None
+    """None where it matches the experts' block as it does a linear."""
     entries: Callable[[Declaration], Declaration] = lambda declaration: declaration
     """The declaration with its entries in the engine's order and style."""
     experts: Literal["any child", "block", "first expert", "default"] = "block"
@@ -45,6 +47,8 @@ class Reading:
     def __init__(self, declaration: Declaration, reader: Reader) -> None:
         skips = Names(declaration.skips.patterns, reader.skips) if reader.skips else declaration.skips
         self._declaration = replace(reader.entries(declaration), skips=skips, skips_experts_whole=False)
+        for_experts = Names(skips.patterns, reader.expert_skips) if reader.expert_skips else skips
+        self._for_experts = replace(self._declaration, skips=for_experts)
         self._reader = reader
         self._follows_headers = reader.follows_headers(declaration)
         self._exempt_blocks = {block_of(entry) for entry in skips.patterns if ".experts" in entry}
@@ -83,7 +87,7 @@ class Reading:
         return self._declaration.read(name, role).spec
 
     def _experts(self, name: str) -> Spec:
-        declaration, block, rule = self._declaration, block_of(name), self._reader.experts
+        declaration, block, rule = self._for_experts, block_of(name), self._reader.experts
         if rule == "default":
             return declaration.default
         if rule == "first expert":

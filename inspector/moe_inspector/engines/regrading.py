@@ -42,7 +42,7 @@ def regrade(findings: list[Finding], launch: Launch, misfits: Misfits) -> tuple[
             misfits = [(s, m) for s, m in misfits if id(s) not in mine and _buffer_of(s) not in explained]
         else:
             regraded.append(_without_misfit(finding, launch, [slot for name in names for slot in slots[name]]))
-    return regraded, misfits
+    return [replace(finding, citation=finding.citation or _loader_of(launch)) for finding in regraded], misfits
 
 
 def _buffer_of(slot: Slot) -> tuple[object, ...]:
@@ -72,7 +72,7 @@ def _without_misfit(finding: Finding, launch: Launch, slots: list[Slot]) -> Find
     title = launch.engine.title
 
     def amended(note: str, **changes: object) -> Finding:
-        return replace(finding, message=f"{finding.message} {note}", citation=_loader_of(launch), **changes)
+        return replace(finding, message=f"{finding.message} {note}", **changes)
 
     if finding.stack == "draft" and not launch.loads_draft:
         return excuse_draft(finding)
@@ -94,12 +94,11 @@ def _without_misfit(finding: Finding, launch: Launch, slots: list[Slot]) -> Find
 
 
 def _with_usual_outcome(finding: Finding, launch: Launch) -> Finding:
-    citation = _loader_of(launch)
     if finding.outcome is not None:
-        return replace(finding, citation=citation)
+        return finding
     checks = launch.model and launch.model.notices_absences(launch, finding)
     is_unnoticed = finding.rule in _UNNOTICED_ABSENCES and not checks
-    return replace(finding, outcome="silent" if is_unnoticed else "crash", citation=citation)
+    return replace(finding, outcome="silent" if is_unnoticed else "crash")
 
 
 def _loader_of(launch: Launch) -> str:

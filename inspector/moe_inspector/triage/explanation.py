@@ -48,9 +48,9 @@ class Explanation:
 
     @property
     def verdict(self) -> str:
-        return (
-            f"Cause: {', '.join(cause.rule for cause in self.causes)}" if self.causes else "The error is not recognised"
-        )
+        if self.causes:
+            return f"Cause: {', '.join(cause.rule for cause in self.causes)}"
+        return "The error is not recognised as a fault of the checkpoint or its launch"
 
     def to_dict(self) -> dict[str, Any]:
         rest = {
@@ -76,7 +76,7 @@ def explain_log(log: Log, checkpoint: Checkpoint | None, given: Target | None) -
     if outside and not any("Error" in sighting.evidence for sighting in seen):
         # Warnings did not stop this launch.
         notes = [f"Apart from that, the log has a warning: {sighting.evidence[:_LONGEST_QUOTE]}" for sighting in seen]
-        seen, notes = [], [f"{outside} That is no fault of the checkpoint.", *notes]
+        seen, notes = [], [outside, *notes]
     else:
         notes = []
     report = None
@@ -99,7 +99,7 @@ def explain_log(log: Log, checkpoint: Checkpoint | None, given: Target | None) -
         engine=stated.engine if stated else log.engine,
         command=stated.command() if stated else None,
         notes=notes,
-        ask=_questions(log, bool(seen), checkpoint is not None) if report is None else [],
+        ask=_questions(log, bool(seen), checkpoint is not None or outside is not None) if report is None else [],
         report=report,
     )
 
@@ -127,12 +127,12 @@ def _cause(sighting: Sighting, report: Report | None, tp: int | None) -> Cause:
     return Cause(rule=best.rule, message=message, fix=best.fix, layers=best.layers, evidence=quote)
 
 
-def _questions(log: Log, recognised: bool, has_checkpoint: bool) -> list[str]:
+def _questions(log: Log, recognised: bool, needs_no_snapshot: bool) -> list[str]:
     wanted = {
         "the whole log, from the start to the first traceback": not recognised,
         "the launch command, with the variables set for it": log.target is None,
         "the engine's version": not recognised,
         "the GPUs, and how many": log.gpu is None,
-        _SNAPSHOT: not has_checkpoint,
+        _SNAPSHOT: not needs_no_snapshot,
     }
     return [question for question, is_open in wanted.items() if is_open]

@@ -4,21 +4,17 @@ from importlib import import_module
 
 import ipywidgets
 
-from moe_inspector_widgets.status import Status
+from moe_inspector_widgets.panels.live import Live
 
 
-class Lesson(ipywidgets.VBox):
+class Lesson(Live):
     """Draws at once on each change, but for the first time, when torch is imported off the UI thread."""
 
     def __init__(self, drawn_by: str) -> None:
-        super().__init__(_dom_classes=["mi-panel"])
-        self._status, self._drawn_by, self._ready = Status(), drawn_by, False
+        super().__init__()
+        self._drawn_by, self._ready = drawn_by, False
         self.children = self._build()
         self._redraw()
-
-    def wait(self) -> None:
-        """Block until it is drawn."""
-        self._status.wait()
 
     def _build(self) -> list[ipywidgets.Widget]:
         raise NotImplementedError

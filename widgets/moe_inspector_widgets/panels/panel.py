@@ -1,6 +1,6 @@
-"""What all panels have in common."""
+"""What the panels that show a checkpoint have in common."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import ipywidgets
 
@@ -8,14 +8,14 @@ from moe_inspector import Checkpoint, Module, Report, Target, api
 from moe_inspector.render.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.panels.live import Live
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import Selection
-from moe_inspector_widgets.status import Status
 
 PanelSource = Selection | Checkpoint | api.Source
 
 
-class Panel(ipywidgets.VBox):
+class Panel(Live):
     """Given a source, a panel stands alone. Given an inspector's selection, it draws only while its tab is open.
 
     Alone, it starts from the launch `target`, and from `module`, which is a Module or its name.
@@ -28,10 +28,9 @@ class Panel(ipywidgets.VBox):
     def __init__(
         self, source: PanelSource = DEFAULT_SAMPLE, target: Target | None = None, *, module: Module | str | None = None
     ) -> None:
-        super().__init__(_dom_classes=["mi-panel"])
+        super().__init__()
         self._alone = not isinstance(source, Selection)
         self._selection = source if isinstance(source, Selection) else Selection()
-        self._status = Status()
         self._status.observe(self._dim_while_busy, "busy")
         self._outdated = True
         self.children = self._build()
@@ -40,15 +39,6 @@ class Panel(ipywidgets.VBox):
             checkpoint = api.as_checkpoint(source)
             module = checkpoint.modules[module] if isinstance(module, str) else module
             self._selection.update(checkpoint=checkpoint, report=api.check(checkpoint, target), module=module)
-
-    def wait(self) -> None:
-        """Block until the work in hand is done."""
-        self._status.wait()
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Where widgets cannot run, as on GitHub, say what would be here."""
-        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
-        return bundle | {"text/plain": f"{type(self).__name__} is live. Run the notebook to use it."}
 
     def _build(self) -> list[ipywidgets.Widget]:
         raise NotImplementedError

@@ -11,11 +11,13 @@ def _whole_parts(entry: str) -> list[tuple[Kind, str]]:
     return [("parts", entry), ("parts", entry.removeprefix("model."))]
 
 
-def _modelopt_style(entry: str) -> list[tuple[Kind, str]]:
-    """A glob for the whole name or for one part of it."""
-    if is_literal(entry):
-        return _whole_parts(entry)
+def _whole_or_one_part(entry: str) -> list[tuple[Kind, str]]:
+    """A glob for the whole name or for one part of it, and so never for a parent."""
     return glob(entry) + ([] if "." in entry else [("glob", f"*.{entry}"), ("glob", f"*.{entry}.*")])
+
+
+def _modelopt_style(entry: str) -> list[tuple[Kind, str]]:
+    return _whole_parts(entry) if is_literal(entry) else _whole_or_one_part(entry)
 
 
 def _ending_or_regex(entry: str) -> list[tuple[Kind, str]]:
@@ -50,6 +52,7 @@ READERS = {
     "modelopt": Reader(
         citation="srt/layers/quantization/modelopt_quant.py::is_layer_excluded",
         skips=_modelopt_style,
+        expert_skips=_whole_or_one_part,
         skips_fused_name=True,
         linear_conflict=_SOME_SHARDS,
     ),

@@ -12,7 +12,7 @@ from moe_inspector.render.figures.base import axis, figure, label
 from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap
 from moe_inspector.render.palette import SEVERITY_COLOURS, colour_of, name_of
 
-_MARKERS = {
+_MARKERS: dict[str, dict[str, Any]] = {
     "error": {"symbol": "x", "size": 12, "color": SEVERITY_COLOURS["error"], "line": {"color": "#fff", "width": 1}},
     "warning": {"symbol": "triangle-up", "size": 9, "color": "#111", "line": {"color": "#fff", "width": 0.4}},
     "info": {"symbol": "circle", "size": 5, "color": "#111"},
@@ -21,6 +21,7 @@ _CHANGED = {"symbol": "diamond", "size": 7, "color": "#fff", "line": {"color": "
 _EMPTY = "rgba(128,128,128,0.12)"
 _SELECTED = "#e5339b"
 _LONGEST_RINGED_RUN = 3
+_MOST_LARGE_MARKS = 8
 
 
 def layer_figure(
@@ -36,7 +37,8 @@ def layer_figure(
     cells = [(x, y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell]
     for level in SEVERITIES:
         if marked := [(x, y) for x, y, cell in cells if cell.severity == level]:
-            traces.append(_points(marked, name=level, mode="markers", marker=_MARKERS[level]))
+            crowded = {"size": 7} if level != "info" and len(marked) > _MOST_LARGE_MARKS and len(columns) > 45 else {}
+            traces.append(_points(marked, name=level, mode="markers", marker=_MARKERS[level] | crowded))
     if moved := [(x, y + 0.3) for x, y, _ in cells if (grid.roles[y], columns[x]) in changed]:
         traces.append(_points(moved, name="changed", mode="markers", marker=_CHANGED))
     if banked := [(x, y, cell.bank) for x, y, cell in cells if cell.bank is not None and not cell.severity]:

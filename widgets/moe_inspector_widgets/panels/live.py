@@ -1,0 +1,24 @@
+"""What every panel is, with or without a checkpoint."""
+
+from typing import Any
+
+import ipywidgets
+
+from moe_inspector_widgets.status import Status
+
+
+class Live(ipywidgets.VBox):
+    """A box with a line for its progress and errors."""
+
+    def __init__(self) -> None:
+        super().__init__(_dom_classes=["mi-panel"])
+        self._status = Status()
+
+    def wait(self) -> None:
+        """Block until the work in hand is done."""
+        self._status.wait()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where widgets cannot run, as on GitHub, say what would be here."""
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
+        return bundle | {"text/plain": f"{type(self).__name__} is live. Run the notebook to use it."}
