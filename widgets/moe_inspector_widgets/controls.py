@@ -9,8 +9,8 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, Module
 from moe_inspector.model.module import Group
+from moe_inspector.model.printable import printable
 from moe_inspector.render.maps import ROLES, Layer
-from moe_inspector.render.summary import printable
 from moe_inspector_widgets.selection import one_of
 
 # Named here as well as in codecs, so that a panel can be built before torch is imported.

@@ -10,7 +10,7 @@ import typer
 from moe_inspector import __version__
 from moe_inspector.cli import check, diff, explain, lab, plan, show, snapshot, sweep
 from moe_inspector.model.errors import Error
-from moe_inspector.render.summary import printable
+from moe_inspector.model.printable import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (lab.lab, show.show, check.check, plan.plan, explain.explain, snapshot.snapshot, diff.diff, sweep.sweep):

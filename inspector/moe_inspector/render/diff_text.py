@@ -6,8 +6,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from moe_inspector.model.changes import Diff
+from moe_inspector.model.printable import printable
 from moe_inspector.render.changes import changed_cells, describe, sections, sign
-from moe_inspector.render.summary import printable
 from moe_inspector.render.text import map_text
 
 _MOST_SHOWN = 8

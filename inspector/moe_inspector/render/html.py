@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from moe_inspector.model.findings import NO_FIX
+from moe_inspector.model.printable import printable
 from moe_inspector.render import palette, summary
 
 
@@ -26,7 +27,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _without_control_characters(value: Any) -> Any:
-    return value if isinstance(value, Markup) else "\n".join(map(summary.printable, str(value).split("\n")))
+    return value if isinstance(value, Markup) else "\n".join(map(printable, str(value).split("\n")))
 
 
 def fragment(template: str, /, **values: Any) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from moe_inspector.model.findings import NO_FIX, Finding, Report
+from moe_inspector.model.printable import printable
 from moe_inspector.render import summary
-from moe_inspector.render.summary import printable
 
 # An underscore inside a word is no emphasis, and names are easier to read and to search for without backslashes.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")

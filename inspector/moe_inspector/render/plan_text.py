@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from moe_inspector.model.findings import Report
+from moe_inspector.model.printable import printable
 from moe_inspector.render.launches import OUTCOME_TONES, EngineGrid, engine_grids, is_too_big
 from moe_inspector.render.palette import SEVERITY_COLOURS
-from moe_inspector.render.summary import printable
 
 _SHORT = {"crashes": "crash", "silently wrong": "wrong", "not checked": "?"}
 

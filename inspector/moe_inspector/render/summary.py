@@ -4,11 +4,6 @@ from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.render.palette import name_of
 
 
-def printable(text: object) -> str:
-    """A source's strings are untrusted. Control characters become visible escapes, so a terminal shows them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
-
-
 def quantity(number: float, unit: str = "") -> str:
     """Three digits: "427B" parameters, or with a unit "237 GB"."""
     for power, (word, prefix) in reversed(list(enumerate(zip("kMBT", "kMGT", strict=True), start=1))):

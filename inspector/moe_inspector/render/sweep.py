@@ -9,9 +9,9 @@ from rich.text import Text
 
 from moe_inspector.analysis.sweep import Row, Sweep
 from moe_inspector.analysis.sweep.rows import Figures, Place
+from moe_inspector.model.printable import printable
 from moe_inspector.render.html import fragment
 from moe_inspector.render.maps import ROLES
-from moe_inspector.render.summary import printable
 
 _HEADINGS = ("SQNR", "gain", "relative error")
 _SKIPPED_SHOWN = 8

@@ -10,10 +10,10 @@ from rich.text import Text
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model.findings import NO_FIX, Finding, Report
+from moe_inspector.model.printable import printable
 from moe_inspector.render import summary
 from moe_inspector.render.maps import ROLES, Cell, Layer, LayerMap, layer_map
 from moe_inspector.render.palette import SEVERITY_COLOURS, SEVERITY_MARKS, colour_of, name_of
-from moe_inspector.render.summary import printable
 from moe_inspector.triage.explanation import Explanation
 
 _LABEL_WIDTH = 11

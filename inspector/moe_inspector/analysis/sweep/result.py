@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from moe_inspector.analysis.sweep.rows import FIGURES, PLACE, Figures, Row, Skipped, pool, values, worst_first
+from moe_inspector.model.printable import printable
 
 _ROW, _SKIPPED = (*PLACE, "scheme", *FIGURES), (*PLACE, "reason")
 
@@ -78,5 +79,5 @@ def _cell(value: object) -> object:
     """A source's names are untrusted: a spreadsheet would run a formula, and a terminal obey control bytes."""
     if not isinstance(value, str):
         return value
-    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)
+    text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from moe_inspector.render.summary import printable
+from moe_inspector.model.printable import printable
 
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
 FAINT = "rgba(128,128,128,0.22)"
