@@ -231,6 +231,15 @@ def test_text_that_is_not_quite_json_is_told_why(tmp_path, text, message):
         mi.open(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"), [("[TP0] Load weight begin", "is not a config, a snapshot"), ('{"a": 1,}', "not valid JSON")]
+)
+def test_a_text_file_is_blamed_for_its_syntax_only_if_it_starts_as_json(tmp_path, text, message):
+    (tmp_path / "pasted.txt").write_text(text)
+    with pytest.raises(mi.Error, match=message):
+        mi.open(tmp_path / "pasted.txt")
+
+
 def test_a_scaling_factor_beyond_any_float_leaves_the_routing_unknown():
     assert MODEL.configure(routed_scaling_factor=10**400).open().routing is None
     assert MODEL.configure(routed_scaling_factor=2).open().routing.scaling == 2

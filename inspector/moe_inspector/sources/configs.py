@@ -39,6 +39,8 @@ def parse_json(raw: bytes | str, name: str) -> Json:
             raise SourceError(f"{name} is empty.") from None
         if error.doc.lstrip().startswith("```"):
             raise SourceError(f"{name} was pasted with its Markdown code fence. Remove the ``` lines.") from None
+        if not name.endswith(".json") and not error.doc.lstrip().startswith("{"):
+            raise SourceError(f"{name} is not a config, a snapshot or a .safetensors file.") from None
         place = f"line {error.lineno}, column {error.colno}"
         raise SourceError(f"{name} is not valid JSON: {error.msg} at {place}.") from None
     except RecursionError:
