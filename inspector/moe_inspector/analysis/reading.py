@@ -9,7 +9,7 @@ from moe_inspector.analysis.tensors import load_part
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.codecs.quantized import Quantized
 from moe_inspector.codecs.unpacking import unpack
-from moe_inspector.model.errors import NoWeights, SourceError, UsageError
+from moe_inspector.model.errors import SourceError, UsageError, no_weights
 from moe_inspector.model.module import Module
 
 
@@ -27,7 +27,7 @@ def read(
     whole = checkpoint.modules[module.name if isinstance(module, Module) else module]
     wanted = module if isinstance(module, Module) else whole
     if not checkpoint.has_weights:
-        raise NoWeights(f"{checkpoint.source} holds no weights. Open the checkpoint's folder or Hub id instead.")
+        raise no_weights(checkpoint.source)
     load: Callable[..., torch.Tensor] = partial(load_part, checkpoint, whole, expert=_which_expert(wanted, expert))
     quantized = decode_module(whole, load)
     if wanted.projection != whole.projection and whole.storage is not None:

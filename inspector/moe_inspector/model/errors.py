@@ -27,3 +27,7 @@ class NotFound(Error, KeyError):
 
 class BackendUnavailable(Error):
     """The backend that was asked for cannot run here."""
+
+
+def no_weights(source: str) -> NoWeights:
+    return NoWeights(f"{source} holds no weights. Open the checkpoint's folder or Hub id instead.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
 from msgspec import DecodeError, Meta, Struct, json
 
-from moe_inspector.model.errors import NoWeights, SourceError
+from moe_inspector.model.errors import NoWeights, SourceError, no_weights
 
 Json = dict[str, Any]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -90,7 +90,7 @@ class Contents:
     def read(self, tensor: str, *, piece: int = 0, pieces: int = 1) -> bytes:
         """A tensor's bytes, or one of several equal pieces of them."""
         if self.store is None or not self.shards:
-            raise NoWeights(f"{self.label} holds no weights. Open the checkpoint's folder or Hub id instead.")
+            raise no_weights(self.label)
         entry = self.tensors[tensor]
         shard = next((shard for shard in self.shards if shard.entries.get(tensor) is entry), None)
         if shard is None or entry.data_offsets is None:

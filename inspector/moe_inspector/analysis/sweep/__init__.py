@@ -14,7 +14,7 @@ from moe_inspector.analysis.sweep.running import results
 from moe_inspector.analysis.sweep.tasks import Comparison, Conversion, Excerpt, Task
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.kernels.requant import requantize
-from moe_inspector.model.errors import NoWeights, SourceError, UsageError
+from moe_inspector.model.errors import SourceError, UsageError, no_weights
 from moe_inspector.model.progress import Progress, no_progress
 from moe_inspector.sources.opening import open_source
 
@@ -90,5 +90,5 @@ def sweep(
 def _with_weights(source: Source) -> Checkpoint:
     checkpoint = source if isinstance(source, Checkpoint) else Checkpoint(open_source(source, None))
     if not checkpoint.has_weights:
-        raise NoWeights(f"{checkpoint.source} holds no weights. Open the checkpoint's folder or Hub id instead.")
+        raise no_weights(checkpoint.source)
     return checkpoint
