@@ -31,3 +31,10 @@ def lab(chromium, tmp_path_factory):
 
     with start_lab(tmp_path_factory.mktemp("lab"), chromium) as running:
         yield running
+
+
+@pytest.fixture
+def expect(lab):
+    from tests.browser.screen import expect
+
+    return expect

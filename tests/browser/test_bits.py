@@ -12,13 +12,6 @@ def screen(lab):
     assert lab.outside_requests == []
 
 
-@pytest.fixture
-def expect(lab):
-    from tests.browser.screen import expect
-
-    return expect
-
-
 def test_bits_flip_by_keyboard_and_a_typed_value_rounds(screen, expect):
     screen.open_tab("Bits")
     screen(".mi-sign button").press("Enter")

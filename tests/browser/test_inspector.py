@@ -17,13 +17,6 @@ def show(lab):
     assert lab.outside_requests == []
 
 
-@pytest.fixture
-def expect(lab):
-    from tests.browser.screen import expect
-
-    return expect
-
-
 def test_from_the_default_samples_finding_to_both_kernels(show, expect):
     screen = show()
     [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "warning"]
