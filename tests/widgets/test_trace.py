@@ -88,7 +88,7 @@ def test_a_running_trace_stops_and_leaves_nothing(model, monkeypatch, stop):
     inspector = settled(Inspector(model))
     panel = tab(inspector, TracePanel)
     panel._run.click()
-    job = panel._status._job
+    job = panel._status._task.job
     assert started.wait(60)
     if stop == "cancel":
         panel._status.cancel()

@@ -8,6 +8,7 @@ import moe_inspector as mi
 from moe_inspector import api
 from moe_inspector.render.base.maps import Layer
 from moe_inspector_widgets import Inspector, MapPanel, RepairPanel, SweepPanel
+from moe_inspector_widgets.status import catch_up_all
 from tests.builders import moe
 from tests.faults import edit, swap_gate_and_up
 from tests.widgets.test_repair import html_of, settled
@@ -75,7 +76,8 @@ def test_a_reading_that_ends_after_the_original_has_changed_is_dropped(swapped, 
     found = api.read_values(inspector.checkpoint, lambda *_: None, mi.open(original))
     monkeypatch.setattr(api, "read_values", lambda *_: started.set() or (release.wait() and found))
     tab(inspector, RepairPanel)._original.value = original
-    assert started.wait(60)
+    while not started.wait(0.01):
+        catch_up_all(inspector)
     compared_with = tab(inspector, MapPanel)
     compared_with._original.value = swapped
     settled(compared_with)

@@ -45,6 +45,11 @@ def button(description: str, on_click: Callable[[], None], **settings: Any) -> i
     return made
 
 
+def on_enter(text: ipywidgets.Text, callback: Callable[[], None]) -> None:
+    """Call back when Enter is pressed in the box, whether or not its text has changed."""
+    text.on_msg(lambda _widget, message, _buffers: callback() if message.get("event") == "submit" else None)
+
+
 def backend_dropdown() -> ipywidgets.Dropdown:
     options = [("best available", "auto"), ("CPU (Numba)", "cpu"), ("reference (torch)", "reference")]
     return dropdown("Device", options + [("GPU (Triton)", "gpu")] * (find_spec("triton") is not None))

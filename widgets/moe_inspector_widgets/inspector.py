@@ -21,7 +21,7 @@ from moe_inspector_widgets.panels.sweep import SweepPanel
 from moe_inspector_widgets.panels.trace import TracePanel
 from moe_inspector_widgets.panels.triage import TriagePanel
 from moe_inspector_widgets.selection import Selection
-from moe_inspector_widgets.status import Status
+from moe_inspector_widgets.status import Status, catch_up_all, wait_for_all
 
 if TYPE_CHECKING:
     from moe_inspector.tracing import Trace
@@ -69,16 +69,16 @@ class Inspector(ipywidgets.VBox):
 
     def wait(self) -> None:
         """Block until the checkpoint is open and the panels have finished their work."""
-        self._status.wait()
-        for panel in self._panels:
-            panel.wait()
+        wait_for_all(self)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
+        catch_up_all(self)
         return self._selection.checkpoint
 
     @property
     def report(self) -> Report | None:
+        catch_up_all(self)
         return self._selection.report
 
     @property

@@ -26,6 +26,11 @@ class Selection:
         self.value_findings: ValueFindings | None = None
         self.trace: Trace | None = None
         self.hidden_states: Any = None
+        self.to = "mxfp4"
+        self.recipe = "quark"
+        self.backend = "auto"
+        self.compares = False
+        """Whether the error to measure is that against the original, and not that of a requant to `to`."""
         self.tab = "Map"
         self._watchers: list[Callable[[set[str]], None]] = []
 
@@ -38,8 +43,8 @@ class Selection:
         self._watchers.append(watcher)
 
     def update(self, **values: Any) -> None:
-        """Set attributes, and notify the watchers of those that now hold another object."""
-        changed = {name for name, value in values.items() if getattr(self, name) is not value}
+        """Set attributes, and notify the watchers of those that now hold another object or other text."""
+        changed = {name for name, value in values.items() if not _is_same(getattr(self, name), value)}
         vars(self).update(values)
         for watcher in self._watchers if changed else ():
             watcher(changed)
@@ -86,6 +91,10 @@ class Selection:
         in_layers = (group for group in self.checkpoint.groups if group.layer is not None)
         usable = (g for g in (*at_fault, *experts, *in_layers) if g.is_matrix and g.scheme is not None)
         return next(map(one_of, usable), None)
+
+
+def _is_same(old: object, new: object) -> bool:
+    return old is new or (isinstance(old, str) and old == new)
 
 
 def one_of(group: Group, expert: int | None = None) -> Module:

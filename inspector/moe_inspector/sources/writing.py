@@ -10,7 +10,11 @@ from moe_inspector.model import UsageError
 def as_path(name: str | os.PathLike[str], what: str = "file") -> Path:
     if not isinstance(name, str | os.PathLike) or not os.fsdecode(name).strip() or "\0" in os.fsdecode(name):
         raise UsageError(f"The {what} to write must be a path, not {name!r}.")
-    return Path(os.path.expanduser(os.fsdecode(name)))  # noqa: PTH111 - Path's raises on ~nobody
+    text = os.fsdecode(name)
+    home = text.partition("/")[0]
+    if home.startswith("~") and not os.path.isdir(os.path.expanduser(home)):  # noqa: PTH111, PTH112 - Path's raise
+        raise UsageError(f"{home} is no user's home folder. For a {what} of that name, write ./{text}.")
+    return Path(text).expanduser()
 
 
 def new_path(name: str | os.PathLike[str]) -> Path:

@@ -18,10 +18,6 @@ class BitsPanel(Panel):
     title = "Bits"
     follows: ClassVar[set[str]] = set()
 
-    def wait(self) -> None:
-        for part in self._parts.values():
-            part.wait()
-
     def _build(self) -> list[ipywidgets.Widget]:
         self._parts: dict[str, _Part] = {}
         if self._alone:

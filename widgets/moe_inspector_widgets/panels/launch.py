@@ -46,10 +46,6 @@ class LaunchPanel(Panel):
         self._dry_run = DryRunBar(selection)
         return [self._controls, self._status, self._grids, self._dry_run, row(self._findings, self._slots)]
 
-    def wait(self) -> None:
-        super().wait()
-        self._dry_run.status.wait()
-
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         if checkpoint is not self._planned:
             self._planned, self._launches = checkpoint, []

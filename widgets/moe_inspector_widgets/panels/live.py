@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets
 
-from moe_inspector_widgets.status import Status
+from moe_inspector_widgets.status import Status, wait_for_all
 
 
 class LivePanel(ipywidgets.VBox):
@@ -16,7 +16,7 @@ class LivePanel(ipywidgets.VBox):
 
     def wait(self) -> None:
         """Block until the panel's background work is done."""
-        self._status.wait()
+        wait_for_all(self)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where widgets cannot run, as on GitHub, say what would be here."""

@@ -24,10 +24,6 @@ class RepairPanel(Panel):
         """The plan that is shown, or None while there is none for what the controls say."""
         return self._writer.plan
 
-    def wait(self) -> None:
-        super().wait()
-        self._writer.status.wait()
-
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         self._status.wait()
         return super()._repr_mimebundle_(**options) | ({"text/html": self.plan._repr_html_()} if self.plan else {})

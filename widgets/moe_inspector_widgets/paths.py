@@ -1,0 +1,36 @@
+"""What a user types into a box, as a path or as a source."""
+
+import os
+from pathlib import Path
+
+from moe_inspector.model import UsageError
+from moe_inspector.sources.writing import as_path
+
+START_VARIABLE = "MOE_INSPECTOR_START"
+"""Set by `moe-inspector lab` to the folder that it was run in, since the kernel starts in that of the notebooks."""
+
+
+def start_folder() -> Path:
+    """Where a relative path starts."""
+    return Path(os.environ.get(START_VARIABLE, "")).absolute()
+
+
+def unquoted(typed: str) -> str:
+    """The text without the spaces and quotation marks that come with a copied path."""
+    text = typed.strip()
+    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def typed_path(typed: str, what: str = "file") -> Path:
+    """The absolute path of a file or folder to write."""
+    if not (text := unquoted(typed)):
+        raise UsageError(f"Name the {what} to write.")
+    return start_folder() / as_path(text, what)
+
+
+def typed_source(typed: str) -> str:
+    """The absolute path of what was typed, if there is such a file or folder. Otherwise it may be a Hub id."""
+    text = unquoted(typed)
+    # Not resolved: a file in the Hub's cache is a link to a blob, away from the rest of its checkpoint.
+    path = start_folder() / os.path.expanduser(text)  # noqa: PTH111 - Path's raises on ~nobody
+    return str(path) if text and (os.path.lexists(path) or text.startswith(("./", "../"))) else text
