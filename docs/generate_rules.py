@@ -12,7 +12,7 @@ from moe_inspector.findings.rule import rules_in
 PAGE = Path(__file__).with_name("rules.md")
 PACKAGES = [
     ("Config and headers", "Every `check` runs these.", moe_inspector.checks.rules),
-    ("Engines", "A target adds these, and regrades the findings above.", moe_inspector.engines.rules),
+    ("Engines", "A launch adds these, and can change how severe the findings above are.", moe_inspector.engines.rules),
     (
         "Dry runs",
         "A [dry run](dry-run.md) adds these. Where it knows the cause, it reports under that cause's own rule.",
@@ -20,13 +20,16 @@ PACKAGES = [
     ),
     (
         "Values",
-        "`check --values`, `mi.check(checkpoint, values=True)` and the Map panel's **Check values** button add these. "
+        "`check --values`, `mi.check(checkpoint, values=True)` and the Map tab's **Check values** button add these. "
         "They read [scales and weights](values.md), so they need a folder or a Hub id.",
         moe_inspector.values.rules,
     ),
     ("Logs", "`explain` names these beside the rules above. No check can find them.", moe_inspector.triage.rules),
 ]
 INTRODUCTION = """# Rules
+
+Every finding is made by one rule, and carries its id. This page says what each rule finds, why that matters, and what
+it cannot see.
 
 An `error` will not load, or will be silently wrong. A `warning` loads, but is worth knowing. An `info` is a fact.
 A fault in the draft (MTP) layers is a warning, because only speculative decoding loads them.

@@ -1,8 +1,9 @@
 """The rows of an expert's up projection do not match the columns of its down projection.
 
 Training lines up what a neuron reads with what it writes. The statistic is the squared cosine of up's row and down's
-column, as a multiple of that between unrelated neurons: 8 to 30 in trained experts, and 1 once weights have moved.
-Swapped nibbles, another order of the codes in a word, interleaved gate and up, and transposes all do that.
+column, as a multiple of that between unrelated neurons. It is [well above 1](values.md#without-the-original) in trained
+experts, and 1 once weights have moved. Swapped nibbles, another order of the codes in a word, interleaved gate and up,
+and transposes all do that.
 
 The known orders are tried, and one that brings the match back is named, even if every layer has the fault. Otherwise it
 takes other layers, or for a single expert its siblings, that show the structure. Random weights show none, and nor does

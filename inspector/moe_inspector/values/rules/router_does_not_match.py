@@ -1,8 +1,9 @@
 """A layer's router does not match its experts.
 
 An expert sees only tokens that point along its row of the router, so its gate comes to lean that way. The statistic is
-the z-score of an expert's closeness to its own row, among its closeness to all rows: 3 to 11 in a trained layer, and
-about zero if the experts are in another order, as when they were stacked by name, 10 before 2.
+the z-score of an expert's closeness to its own row, among its closeness to all rows. It is
+[well above zero](values.md#without-the-original) in a trained layer, and about zero if the experts are in another
+order, as when they were stacked by name, 10 before 2.
 
 It warns if the experts clearly match other rows than their own, which shows even if every layer has it, and of a few
 experts that have clearly changed places. A router that matches no expert is reported only in an inner layer, where the

@@ -1,9 +1,9 @@
 """The values are not those of the original that `--against` names.
 
-Each matrix is judged against the error that rounding these very weights to its scheme would give. It may fall 4.5 dB
-short of that where the other layers were rounded to nearest, and 11 dB where they show a noisier quantizer such as
-GPTQ. Less is reported only where undoing a mistake proves it. An unquantized tensor may differ by the rounding of BF16
-or FP16, and a router's float32 bias by nothing. Where that bias is stored in 16 bits, it is a warning.
+Each matrix is judged against the error that rounding these very weights to its scheme would give. It may fall short of
+that by an [allowance](values.md#with-the-original), which is wider where the other layers show a noisier quantizer such
+as GPTQ. Less is reported only where undoing a mistake proves it. An unquantized tensor may differ by the rounding of
+BF16 or FP16, and a router's float32 bias by nothing. Where that bias is stored in 16 bits, it is a warning.
 
 The finding names the mistake and gives the SQNR as stored and with the mistake undone. What no mistake explains is an
 error all the same, which says where the damage lies. Experts that are reordered with their router, and hidden units
