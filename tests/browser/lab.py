@@ -30,6 +30,7 @@ SERVER_FLAGS = (
     "--LabApp.news_url=None",
     "--LabApp.extension_manager=readonly",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
 )
 
@@ -46,6 +47,8 @@ class Lab:
 
     def __init__(self, page: Page) -> None:
         self.page = page
+        self.url = ""
+        self.folder = Path()
         self.console_errors: list[str] = []
         self.outside_requests: list[str] = []
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
@@ -54,6 +57,7 @@ class Lab:
         page.on("request", self._note_request)
 
     def visit(self, url: str) -> None:
+        self.url = url
         self.page.goto(url)
         self.page.wait_for_function("() => window.jupyterapp !== undefined")
         self.page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft(); }")
@@ -115,16 +119,21 @@ def start_lab(folder: str | Path, chromium: Browser | None = None) -> Iterator[L
     """JupyterLab on an empty notebook. It serves `folder`, and keeps its own state there."""
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()])
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, folder / SCRATCH_NOTEBOOK)
+    write_notebook(folder / SCRATCH_NOTEBOOK)
     with (
         serve([sys.executable, "-m", "jupyterlab", "--allow-root"], folder) as url,
         nullcontext(chromium) if chromium else launch_chromium() as browser,
         browse(browser, url) as lab,
     ):
+        lab.folder = folder
         lab.open_notebook(SCRATCH_NOTEBOOK)
         yield lab
+
+
+def write_notebook(path: Path, code: str = "") -> None:
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(notebook, path)
 
 
 @contextmanager

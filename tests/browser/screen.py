@@ -15,6 +15,13 @@ class Screen:
         self.root = lab.run(code).locator(".mi-inspector").last
         self.root.wait_for()
 
+    @classmethod
+    def at(cls, root):
+        """The inspector or panel that is already on a page."""
+        screen = cls.__new__(cls)
+        screen.page, screen.root = root.page, root
+        return screen
+
     def __call__(self, selector):
         return self.root.locator(selector).locator("visible=true")
 

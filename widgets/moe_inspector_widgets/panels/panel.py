@@ -11,6 +11,7 @@ from moe_inspector.sources.opening import Source
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.live import LivePanel
 from moe_inspector_widgets.plot import Plot
+from moe_inspector_widgets.refusal import refusing_in_one_line
 from moe_inspector_widgets.selection import Selection
 
 PanelSource = Selection | Checkpoint | Source
@@ -38,9 +39,11 @@ class Panel(LivePanel):
         self.children = self._build()
         self._selection.watch(self._status.guard(self._follow))
         if not isinstance(source, Selection):
-            checkpoint = api.as_checkpoint(source)
-            module = checkpoint.modules[module] if not isinstance(module, Module | None) else module
-            self._selection.update(checkpoint=checkpoint, report=api.check(checkpoint, target), module=module)
+            with refusing_in_one_line():
+                checkpoint = api.as_checkpoint(source)
+                module = checkpoint.modules[module] if not isinstance(module, Module | None) else module
+                report = api.check(checkpoint, target)
+            self._selection.update(checkpoint=checkpoint, report=report, module=module)
 
     def _build(self) -> list[ipywidgets.Widget]:
         raise NotImplementedError
