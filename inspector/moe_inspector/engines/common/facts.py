@@ -5,6 +5,7 @@ from itertools import chain
 from moe_inspector.dialects.modelopt import flattened
 from moe_inspector.engines.common.architectures import ARCHITECTURE_FACTS
 from moe_inspector.engines.plan.launch import Glossary, Launch, Situation
+from moe_inspector.engines.plan.records import RequiredKey
 from moe_inspector.engines.plan.shards import split_size
 from moe_inspector.model import Role
 
@@ -18,6 +19,14 @@ def _kv_heads_split_badly(it: Situation) -> bool:
     """Fewer KV heads than ranks are replicated, so one of the two numbers has to divide the other."""
     heads, ranks = it["kv_heads"], it["attention_ways"]
     return bool(heads and it.launch.settings.size("kv_lora_rank") is None and heads % ranks and ranks % heads)
+
+
+def _missing_key(it: Situation) -> RequiredKey | None:
+    """A checkpoint with an auto_map brings its own config class, which may have a default for the key."""
+    settings = it.launch.settings
+    if settings.get("auto_map"):
+        return None
+    return next((key for key in it.launch.model.required_keys if not settings.states(key.name)), None)
 
 
 def _is_foreign(launch: Launch, path: str) -> bool:
@@ -66,6 +75,9 @@ COMMON_FACTS: Glossary = {
     "has_record": lambda it: it.launch.model.classes,
     "model_file": lambda it: it.launch.model.loader.partition("::")[0],
     "has_headers": lambda it: it.launch.checkpoint.has_headers,
+    "missing_key": _missing_key,
+    "missing_key_path": lambda it: it.launch.settings.path_of(it["missing_key"].name),
+    "missing_key_value": lambda it: it["missing_key"].usual_value,
     # A folder may hold the model twice. Each engine says whether it takes Mistral's copy by itself.
     "other_copy": lambda it: it.launch.checkpoint.contents.other_copy,
     "loads_other_copy": _loads_other_copy,

@@ -10,6 +10,14 @@ from moe_inspector.model import Group, Role
 Reaction = Literal["silent", "warning", "crash"]
 
 
+class RequiredKey(NamedTuple):
+    """A config key that a model reads, and for which the engine has no default that suits it."""
+
+    name: str
+    usual_value: int | str
+    citation: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     """What one engine's code does differently for some architectures. Each field is also a fact for its tables."""
@@ -55,6 +63,7 @@ class Model:
     """More names under which the loader takes block scales."""
     pads: tuple[Role, ...] = ()
     """The roles whose shards are padded to whole blocks."""
+    required_keys: tuple[RequiredKey, ...] = ()
     tp_at_most_experts: bool = False
     checks_absences: Literal["never", "norms", "always"] = "never"
     """When it stops at a parameter that no tensor has filled. "norms": only in an unquantized model,

@@ -181,13 +181,6 @@ FACTS: Glossary = {
     "hidden_act_path": lambda it: it.launch.settings.path_of("hidden_act"),
     "activation_is_silu": lambda it: it["hidden_act"] == "silu",
     "hash_layers": lambda it: it.launch.settings.get("num_hash_layers"),
-    # A checkpoint with an auto_map brings its own config class, which may have a default for the key.
-    "missing_key": lambda it: (
-        not it.launch.settings.get("auto_map")
-        and next((key for key in it["required_keys"] if not it.launch.settings.states(key.name)), None)
-    ),
-    "missing_key_path": lambda it: it.launch.settings.path_of(it["missing_key"].name),
-    "missing_key_value": lambda it: it["missing_key"].usual_value,
     # The modules
     "routed_scheme": lambda it: next((group.scheme for group in it.launch.groups("routed")), None),
     "has_plain_experts": lambda it: _plain_layers(it.launch, "routed") and it["asked"] != "fp8",

@@ -1,19 +1,11 @@
 """What a record can say about how SGLang treats an architecture. The records are in models.py and architectures/."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from moe_inspector.engines.plan.config_reading import Renames
 from moe_inspector.engines.plan.records import Model
 from moe_inspector.engines.sglang.gates import Gate
-
-
-class RequiredKey(NamedTuple):
-    """A config key that a model reads with no default."""
-
-    name: str
-    usual_value: int | str
-    citation: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +26,6 @@ class SglangModel(Model):
     """Its first layers route by token id."""
     joins_attention: bool = False
     """Its loader concatenates the tensors of q_a_proj and kv_a_proj_with_mqa."""
-    required_keys: tuple[RequiredKey, ...] = ()
     silu_check: str | None = None
     """Where it refuses any other hidden_act."""
     output_groups: str | None = None

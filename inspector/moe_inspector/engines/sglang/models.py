@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from moe_inspector.engines.plan.config_reading import Renames
+from moe_inspector.engines.plan.records import RequiredKey
 from moe_inspector.engines.plan.tables import FirstOf, Row
 from moe_inspector.engines.sglang import gates
 from moe_inspector.engines.sglang.gates import Gate
-from moe_inspector.engines.sglang.model_fields import RequiredKey, SglangModel
+from moe_inspector.engines.sglang.model_fields import SglangModel
 
 _NOT_FOUND = "Parameter {name} not found in params_dict"
 _ONLY_ONE = "Only 1 fused shared expert is supported"

@@ -56,14 +56,6 @@ def _tp_cuts_mx_shared(it: Situation) -> bool:
     return is_mx and (it.launch.sizes.shared_width or 0) % (32 * it.launch.target.tp) != 0
 
 
-def _unstated_routing_key(it: Situation) -> str | None:
-    """transformers saves neither key. A checkpoint with an auto_map brings a config class that may have defaults."""
-    settings = it.launch.settings
-    if settings.get("auto_map") or it["first_biased_layer"] is None:
-        return None
-    return next((key for key in ("topk_method", "scoring_func") if not settings.states(key)), None)
-
-
 def _misses_marlin(it: Situation, group: int) -> bool:
     """Whether GPTQ or AWQ experts with groups of this size go to moe_wna16."""
     is_misshapen = group not in (WHOLE, 32, 64, 128) or it["rank_width"] % group or it["hidden_size"] % 128
@@ -181,8 +173,6 @@ FACTS: Glossary = {
     "has_plain_experts": _has_plain_experts,
     # The config
     "states_expert_dtype": lambda it: "expert_dtype" in it.launch.checkpoint.config,
-    "unstated_routing_key": _unstated_routing_key,
-    "unstated_routing_path": lambda it: it.launch.settings.path_of(it["unstated_routing_key"]),
     "first_biased_layer": lambda it: next((group.layer for group in it.launch.groups("router_bias")), None),
     "says_symmetric": _says_symmetric,
     "why_unknown_to_quark": lambda it: it.first(WHY_UNKNOWN),

@@ -4,7 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from moe_inspector.engines.plan.config_reading import Renames
-from moe_inspector.engines.plan.records import Model
+from moe_inspector.engines.plan.records import Model, RequiredKey
+
+# Without these, DeepSeek-V2's router is a softmax with no bias. transformers saves neither.
+_DEEPSEEK_ROUTER = "model_executor/models/deepseek_v2.py::DeepseekV2MoE"
+TOPK_METHOD = RequiredKey("topk_method", "noaux_tc", _DEEPSEEK_ROUTER)
+SCORING_FUNC = RequiredKey("scoring_func", "sigmoid", _DEEPSEEK_ROUTER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +48,6 @@ class VllmModel(Model):
     """From a stored name to the one that it looks up in the config, if it does not rename the config's lists too."""
     own_method: str | None = None
     """The dialect that a method of its own takes over, whatever --quantization says."""
-    routes_by_config: bool = False
-    """Its router is DeepSeek-V2's, a softmax with no bias, unless the config says otherwise."""
     has_deepseek_draft: bool = False
     """Its draft looks each tensor up in a dict, and asks the config about its head as layers.N.head."""
 
@@ -92,7 +95,9 @@ def _qwen_next(file: str, *classes: str) -> VllmModel:
 
 
 def _deepseek(file: str, *classes: str) -> VllmModel:
-    return replace(_drafting(_by_hand(_fusing(file, *classes))), stacks="never", routes_by_config=True)
+    return replace(
+        _drafting(_by_hand(_fusing(file, *classes))), stacks="never", required_keys=(TOPK_METHOD, SCORING_FUNC)
+    )
 
 
 def _glm(model: VllmModel) -> VllmModel:

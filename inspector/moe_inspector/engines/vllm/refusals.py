@@ -4,11 +4,11 @@ from moe_inspector.engines.common.rows import FOREIGN_DRAFT, config_refusals
 from moe_inspector.engines.plan.effects import Problem, Unchecked
 from moe_inspector.engines.plan.tables import FirstOf, Row, Table, fact, has, not_, when
 from moe_inspector.engines.rules import config_key_required, flag_conflict, unsupported_bits, unsupported_method
+from moe_inspector.engines.vllm.models import SCORING_FUNC, TOPK_METHOD
 from moe_inspector.engines.vllm.sources import QUANTIZATION
 from moe_inspector.findings import DropFlags, Fix, SetConfigKey
 
 _CT = f"{QUANTIZATION}/compressed_tensors/compressed_tensors.py"
-_DEEPSEEK_ROUTER = "model_executor/models/deepseek_v2.py::DeepseekV2MoE"
 _GPTQ = f"{QUANTIZATION}/auto_gptq.py::__init__"
 _AUTO_ROUND_PACKINGS = {f"auto_round:{name}" for name in ("auto_gptq", "auto_awq", "fp8", "llm_compressor")}
 
@@ -50,27 +50,27 @@ REFUSALS: Table = (
         source="model_executor/models/registry.py::_raise_for_unsupported",
     ),
     FirstOf(
-        when(routes_by_config=True),
+        when(first_biased_layer=not_(None)),
         Row(
-            when(unstated_routing_key="topk_method"),
+            when(missing_key=TOPK_METHOD),
             Problem(
                 config_key_required.RULE,
                 "The routers have a bias, but the config has no topk_method, so vLLM builds them without one.",
                 "KeyError: 'model.layers.{first_biased_layer}.mlp.gate.e_score_correction_bias'",
-                Fix.of(SetConfigKey("{unstated_routing_path}", "noaux_tc")),
+                Fix.of(SetConfigKey("{missing_key_path}", fact("missing_key_value"))),
             ),
-            source=_DEEPSEEK_ROUTER,
+            source="{missing_key.citation}",
         ),
         Row(
-            when(unstated_routing_key="scoring_func"),
+            when(missing_key=SCORING_FUNC),
             Problem(
                 config_key_required.RULE,
                 "The config has no scoring_func, so vLLM scores experts with a softmax, and not with the sigmoid that "
                 "this model was trained with.",
-                fix=Fix.of(SetConfigKey("{unstated_routing_path}", "sigmoid")),
+                fix=Fix.of(SetConfigKey("{missing_key_path}", fact("missing_key_value"))),
                 outcome="silent",
             ),
-            source=_DEEPSEEK_ROUTER,
+            source="{missing_key.citation}",
         ),
     ),
     FirstOf(
