@@ -1,8 +1,10 @@
 """Tiny models built by transformers, and what they say about themselves."""
 
 import re
+import string
 
 import pytest
+import tokenizers
 import torch
 import transformers
 from transformers.models.auto import modeling_auto
@@ -31,6 +33,8 @@ SIZES = {
 }
 _SIZES = {key: value for keys, value in SIZES.items() for key in keys.split()}
 _PROJECTIONS = ("gate", "up", "down")
+_UNKNOWN = "\N{REPLACEMENT CHARACTER}"
+VOCABULARY = {character: id for id, character in enumerate(string.printable + _UNKNOWN)}
 
 
 def _shrink(values):
@@ -67,6 +71,23 @@ def build(model_type, **changes):
     for tensor in model.state_dict().values():
         tensor.normal_(0, 0.2) if tensor.is_floating_point() else tensor.zero_()
     return model.eval()
+
+
+def saved(model_type, folder, *, with_tokenizer=False, **changes):
+    model = build(model_type, **changes)
+    with torch.no_grad():
+        # Norms near one let every layer matter, as it does in a trained model.
+        for name, parameter in model.named_parameters():
+            parameter += "norm" in name
+    model.save_pretrained(folder)
+    return save_tokenizer(folder) if with_tokenizer else folder
+
+
+def save_tokenizer(folder):
+    """Each character is a token."""
+    characters = tokenizers.Tokenizer(tokenizers.models.BPE(VOCABULARY, [], unk_token=_UNKNOWN))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=characters).save_pretrained(folder)
+    return folder
 
 
 def expert_blocks(model):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.forward.models import saved
+from tests.tiny_models import saved
 
 
 @pytest.fixture(scope="session")

@@ -1,37 +1,15 @@
-"""Tiny checkpoints that transformers saved, and transformers' own run of them."""
+"""Our run of a tiny checkpoint, and transformers' own."""
 
 import json
 
-import tokenizers
 import torch
 import transformers
 
 import moe_inspector as mi
 from moe_inspector.forward.streaming.model import StreamedModel
 from moe_inspector.forward.watching import Pass
-from tests.tiny_models import build
 
 IDS = torch.randint(1, 100, [40], generator=torch.Generator().manual_seed(0))
-WORDS = ["[UNK]", "the", "river", "rises", "in", "spring", "\n"]
-
-
-def saved(model_type, folder, *, with_tokenizer=False, **changes):
-    model = build(model_type, **changes)
-    with torch.no_grad():
-        # Norms near one let every layer matter, as it does in a trained model.
-        for name, parameter in model.named_parameters():
-            parameter += "norm" in name
-    model.save_pretrained(folder)
-    if with_tokenizer:
-        save_tokenizer(folder)
-    return folder
-
-
-def save_tokenizer(folder):
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(WORDS)}, "[UNK]"))
-    words.pre_tokenizer = tokenizers.pre_tokenizers.Split(" ", "removed")
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
-    return folder
 
 
 def configure(folder, **keys):

@@ -13,7 +13,8 @@ from moe_inspector.render.figures.trace import layers_figure
 from moe_inspector.render.studies.trace.words import blame
 from moe_inspector.studies.trace import check_command
 from tests.faults import edit, swap_gate_and_up
-from tests.forward.models import IDS, saved, their_logits, trace, whole_model
+from tests.forward.models import IDS, their_logits, trace, whole_model
+from tests.tiny_models import saved
 
 
 def scaled(name, factor):

@@ -13,11 +13,13 @@ from moe_inspector.forward.text import DEFAULT_TEXT
 from moe_inspector.kernels import backends
 from moe_inspector.weights.windows import WeightReader
 from tests.faults import edit
-from tests.forward.models import IDS, configure, save_tokenizer, saved, trace
+from tests.forward.models import IDS, configure, trace
 from tests.sources.mock_hub import REPO, SECOND
 from tests.sources.test_hub import fresh_cache, hub  # noqa: F401
+from tests.tiny_models import VOCABULARY, save_tokenizer, saved
 
-TEXT, TEXT_IDS = "the river \n rises in spring", [1, 2, 6, 3, 4, 5]
+TEXT = "a river\nrises"
+TEXT_IDS = [VOCABULARY[character] for character in TEXT]
 
 
 def without_tokenizer(folder):
@@ -52,7 +54,8 @@ def test_a_tokenizer_can_be_borrowed(original, copy, tmp_path):
     with pytest.raises(mi.Error, match=r"has no tokenizer.*--tokenizer"):
         trace(without_tokenizer(copy), text=TEXT)
     for options in ({"tokenizer": lender}, {"tokenizer": lender / "tokenizer.json"}, {"against": original}):
-        assert trace(copy, text=TEXT, **options).perplexity == due
+        # A comparison runs a batch of two, whose sums round otherwise.
+        assert trace(copy, text=TEXT, **options).perplexity == pytest.approx(due, rel=1e-5)
 
 
 def test_weights_and_a_tokenizer_come_from_the_hub(original, copy, hub):  # noqa: F811
@@ -106,7 +109,7 @@ def test_the_class_counts_and_not_a_borrowed_model_type(original, copy, model_ty
     ("options", "words"),
     [
         ({"text": " \n"}, "text is empty"),
-        ({"text": "river"}, "at least 2 tokens"),
+        ({"text": "a"}, "at least 2 tokens"),
         ({"text": [1, 500]}, "token 500, but the vocabulary .* ends at 127"),
         ({"text": [1, -1]}, "token -1"),
         ({"text": [1.5, 2]}, "whole numbers"),

@@ -13,7 +13,8 @@ import moe_inspector as mi
 from moe_inspector.forward.streaming import matrices
 from moe_inspector.weights.windows import WeightReader
 from tests.faults import edit
-from tests.forward.models import IDS, assert_same_logits, configure, our_logits, saved, their_logits, trace, whole_model
+from tests.forward.models import IDS, assert_same_logits, configure, our_logits, their_logits, trace, whole_model
+from tests.tiny_models import saved
 
 LATENT = {"num_key_value_heads": 4, "head_dim": 16, "qk_rope_head_dim": 16}
 ARCHITECTURES = {
