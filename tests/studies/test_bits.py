@@ -2,6 +2,7 @@ import math
 import re
 import subprocess
 import sys
+from decimal import Decimal
 from itertools import pairwise
 
 import ml_dtypes
@@ -13,8 +14,9 @@ import moe_inspector as mi
 from moe_inspector.kernels.quantized import Quantized
 from moe_inspector.model.scheme import BF16
 from moe_inspector.render.figures.number import number_line
-from moe_inspector.render.studies.number import bits_view
-from moe_inspector.studies.block import TARGETS, LoadedMatrix, cut_block, study_block
+from moe_inspector.render.studies.block import block_bytes
+from moe_inspector.render.studies.number import bits_view, spell, spell_briefly
+from moe_inspector.studies.block import TARGETS, LoadedMatrix, cut_block, load_matrix, study_block
 from moe_inspector.studies.number import finite_values, parse_number, round_number
 from moe_inspector.weights.synthetic import gaussian
 
@@ -67,7 +69,7 @@ def test_what_cannot_be_rounded_is_refused(text, words):
         ("fp8_e4m3", 0x7E, "(1 + 6/8) = 448 A normal", [448]),
         ("fp8_e4m3", 0x7F, "= NaN NaN, not a number", []),
         ("fp8_e5m2", 0xFC, "= -∞ Infinity", []),
-        ("e8m0", 0, "127 = 5.8774718e-39 Only an exponent", [2.0**-127]),
+        ("e8m0", 0, "127 = 5.877471754111438e-39 Only an exponent", [2.0**-127]),
         ("bf16", 0x8000, "= -0 Zero", [0]),
     ],
 )
@@ -116,3 +118,12 @@ assert inspector.report is not None  # A widget shows its errors, and raises non
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_stored_number_is_spelled_exactly_or_marked_as_rounded():
+    assert Decimal(spell(2**-16)) == Decimal(2) ** -16
+    assert [spell_briefly(each) for each in (2**-7, -1.5 * 2**-7, 1 / 3)] == ["0.0078125", "-0.01171875", "≈0.3333"]
+    checkpoint = mi.open("sample:tiny-moe-nonsense")
+    block = cut_block(load_matrix(checkpoint, checkpoint.expert(1, 0, "down")), 0, 0)
+    [scale] = block.stored.scales
+    assert f"2^{math.log2(scale):.0f} = {Decimal(scale)}<" in block_bytes(study_block(block))

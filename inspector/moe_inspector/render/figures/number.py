@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from moe_inspector.codecs.elements import FLOAT_FORMATS
 from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figure
+from moe_inspector.render.studies.number import spell_briefly
 from moe_inspector.studies.number import finite_values
 
 _MOST_TICKS = 256
@@ -49,7 +50,7 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
     in_range = typed is None or not math.isfinite(typed) or abs(typed) <= 2 * values[-1]
     # Powers of two crowd at the low end of a linear axis, where their labels would collide.
     labelled = [each for each in near if number_format.mantissa_bits or each >= near[-1] / 16]
-    ticks = {"tickvals": labelled, "ticktext": [f"{each:.5g}" for each in labelled]} if in_range else {}
+    ticks = {"tickvals": labelled, "ticktext": [spell_briefly(each) for each in labelled]} if in_range else {}
     return figure(
         traces,
         height=270,

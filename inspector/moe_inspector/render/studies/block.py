@@ -1,6 +1,9 @@
 """One block's errors, bytes and values, as tables."""
 
+import math
+
 from moe_inspector.render.base.html import fragment
+from moe_inspector.render.studies.number import spell, spell_briefly
 from moe_inspector.studies.block import RECIPE, BlockStudy, Encoded
 
 _SHARED_BY = {
@@ -26,7 +29,7 @@ def block_bytes(study: BlockStudy) -> str:
 
 def block_values(study: BlockStudy) -> str:
     """An HTML table of the block's codes and values, as stored and in each format."""
-    return fragment("block_values", study=study, columns=_columns(study))
+    return fragment("block_values", study=study, columns=_columns(study), spell=spell_briefly)
 
 
 def _columns(study: BlockStudy) -> list[tuple[str, Encoded]]:
@@ -34,8 +37,13 @@ def _columns(study: BlockStudy) -> list[tuple[str, Encoded]]:
 
 
 def _scale(encoded: Encoded) -> str:
-    words = " and ".join(f"{scale:.4g}" for scale in encoded.scales) or "none"
-    return words if encoded.global_scale is None else f"{words}, times a global {encoded.global_scale:.4g}"
+    words = " and ".join(map(_spell_scale, encoded.scales)) or "none"
+    return words if encoded.global_scale is None else f"{words}, times a global {_spell_scale(encoded.global_scale)}"
+
+
+def _spell_scale(scale: float) -> str:
+    fraction, exponent = math.frexp(scale)
+    return f"2^{exponent - 1} = {spell(scale)}" if fraction == 0.5 else spell_briefly(scale)
 
 
 def _zero_point(encoded: Encoded) -> str:

@@ -26,10 +26,15 @@ _OUTCOMES = {
 
 
 def spell(value: float) -> str:
-    """Format a number to eight significant digits, or as NaN or a signed infinity."""
+    """A number with every digit that it takes to give it back, or NaN, or a signed infinity."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "-∞" if value < 0 else "∞"
-    return f"{value:.8g}"
+    return repr(float(value)).removesuffix(".0")
+
+
+def spell_briefly(value: float) -> str:
+    """A number in full if eight digits hold it. Otherwise it has four, and is marked as rounded."""
+    return spell(value) if not math.isfinite(value) or float(f"{value:.8g}") == value else f"≈{value:.4g}"
 
 
 def bits_view(element: str, code: int) -> str:
