@@ -30,7 +30,7 @@ def report_text(report: Assessment) -> RenderableType:
         lines += ["", *finding_text(finding)]
     if report.repair_command:
         lines += ["", unbroken(f"repair: {report.repair_command}")]
-    lines += ["", Text("Not checked:", style="dim")]
+    lines += ["", Text("Not checked:", style="dim")] * bool(report.not_checked)
     return Lines(*lines, *(indented(Text(printable(gap), style="dim")) for gap in report.not_checked))
 
 
