@@ -13,7 +13,7 @@ import pytest
 import moe_inspector as mi
 from moe_inspector.dialects.matching import BadPattern, Names, exact_or_regex, glob
 from moe_inspector.model.scheme import MXFP4, MXFP8, NVFP4
-from moe_inspector.sources.bundled import sample_names, sample_path
+from moe_inspector.sources.bundled import sample_names
 from moe_inspector.sources.contents import Entry
 from moe_inspector.sources.snapshot import dump_snapshot
 from tests import packers
@@ -87,7 +87,7 @@ def seeds(count):
 
 @pytest.mark.parametrize("name", sample_names())
 def test_a_mutated_config_alone_or_beside_tensors(survive, tmp_path, name):
-    config = json.loads(sample_path(name).read_text())["configs"]["config.json"]
+    config = mi.open(f"sample:{name}").config
     for scope in (config, config.get("text_config", {})):
         if "num_hidden_layers" in scope:
             scope["num_hidden_layers"] = 5

@@ -9,6 +9,7 @@ PLACES = {
     "widgets/moe_inspector_widgets": "moe_inspector_widgets",
     "notebooks": "moe_inspector/bundled/notebooks",
     "sample_configs": "moe_inspector/bundled/sample_configs",
+    "sample_models": "moe_inspector/bundled/sample_models",
 }
 
 

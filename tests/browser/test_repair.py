@@ -91,7 +91,7 @@ def test_an_explained_log_gives_the_command_and_leads_to_both_ways(show, expect)
     expect(screen(".mi-before")).to_contain_text("crashes")
     expect(screen(".mi-after")).to_contain_text("TP 4: loads")
     expect(screen(".mi-launch")).to_contain_text("--disable-shared-experts-fusion")
-    expect(screen(".mi-write")).to_contain_text("A sample holds no weights")
+    expect(screen(".mi-write")).to_contain_text("This sample holds no weights")
     expect(screen(WRITE)).to_be_disabled()
 
     screen("label:has-text('Allow lossy steps') input").check()

@@ -116,6 +116,12 @@ def test_a_heavy_command_says_what_to_install(run, light, line):
     assert not Path("moe-inspector-notebooks").exists()
 
 
+def test_it_leaves_out_the_samples_that_have_weights_and_says_so(run, light):
+    done = run(light / "moe-inspector", "check", "sample:tiny-moe")
+    assert done.returncode == 2
+    assert "only with the full install" in done.stderr
+
+
 def test_a_heavy_call_says_what_to_install_and_its_name_can_still_be_imported(run, light):
     script = """
 import pydoc

@@ -19,6 +19,8 @@ SAMPLES = {
     "moe-gptq-3bit": [],
     "mobius-no-banks": [("no-expert-bank", "error", list(range(40)))],
     "quark-one-late-shared-layer": [("shared-unlike-routed", "warning", [4])],
+    "tiny-moe": [],
+    "tiny-moe-nonsense": [],
 }
 
 
@@ -95,10 +97,10 @@ def test_a_folder_that_cannot_be_opened_says_why(tmp_path, name, text, message):
 
 
 @pytest.mark.parametrize("name", sample_names())
-def test_each_sample_has_its_verdict_and_no_weights(name):
+def test_each_sample_has_its_verdict_and_only_the_tiny_ones_have_weights(name):
     checkpoint = mi.open(f"sample:{name}")
     assert verdicts(checkpoint) == SAMPLES[name]
-    assert (checkpoint.has_headers, checkpoint.has_weights) == (True, False)
+    assert (checkpoint.has_headers, checkpoint.has_weights) == (True, name.startswith("tiny-"))
 
 
 def test_an_unknown_sample_lists_the_known():

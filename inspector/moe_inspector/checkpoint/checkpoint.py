@@ -17,6 +17,7 @@ from moe_inspector.families.blueprint import Blueprint
 from moe_inspector.families.settings import Settings
 from moe_inspector.families.sizes import read_architecture, read_routing
 from moe_inspector.model import Group, MlpProjection, Module, NotFound, SourceError, Stack, whole_number
+from moe_inspector.sources.bundled import is_sample
 from moe_inspector.sources.configs import CONFIG
 from moe_inspector.sources.contents import LOST, Contents, Json
 
@@ -90,8 +91,8 @@ class Checkpoint:
 
     @property
     def model_path(self) -> str | None:
-        """The path or Hub id that an engine could load. None for a snapshot or a lone config."""
-        return self.source if self.has_weights else None
+        """The path or Hub id that an engine could load. None for a snapshot, a lone config or a sample."""
+        return self.source if self.has_weights and not is_sample(self.source) else None
 
     @property
     def routers(self) -> list[Group]:

@@ -11,6 +11,7 @@ from moe_inspector.repairs.inputs import Inputs
 from moe_inspector.repairs.packing import shard_task
 from moe_inspector.repairs.record import RECORD_FILE
 from moe_inspector.repairs.tasks import Copy, FileTask
+from moe_inspector.sources.bundled import is_sample
 from moe_inspector.sources.configs import CONFIG, SIDE_FILES, read_json
 from moe_inspector.sources.contents import LOST, ByteRange, Json, Store
 from moe_inspector.sources.files.copies import MISTRAL_CONFIG, MISTRAL_PREFIX
@@ -79,7 +80,8 @@ def _carried(name: str, inputs: Inputs, *, may_link: bool) -> FileTask:
     store, stamps = inputs.store("source"), inputs.use([("source", name)])
     size = inputs.sizes.get(name) or store.head(name, 1).file_size  # An index may name a shard as ./name.
     whole = Copy(0, "source", ByteRange(name, 0, size))
-    twin = store.path_of(name) if may_link else None
+    # Through a link, an edit of the result would change the installed sample.
+    twin = store.path_of(name) if may_link and not is_sample(inputs.contents["source"].label) else None
     return FileTask(name, size, copies=[whole], stores=inputs.stores, stamps=stamps, twin=twin)
 
 

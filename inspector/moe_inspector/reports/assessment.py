@@ -9,7 +9,7 @@ from moe_inspector.engines.memory.footprint import Footprint
 from moe_inspector.engines.target.target import Target
 from moe_inspector.findings import Finding
 from moe_inspector.reports.reading import Reading
-from moe_inspector.sources.bundled import SAMPLE_PREFIX
+from moe_inspector.sources.bundled import is_sample
 from moe_inspector.steps.planning.ways import changes_checkpoint, is_automatic, is_lossy
 from moe_inspector.steps.repaired_name import repair_command
 
@@ -107,8 +107,8 @@ class Assessment:
     @property
     def notes(self) -> list[str]:
         """What a reader has to know about the source and the dry run before trusting the verdict."""
-        is_sample = self.source.startswith(SAMPLE_PREFIX)  # Its note only describes it, and goes with the map.
-        of_source = filter(None, [self.caveat, None if is_sample else self.checkpoint.contents.note])
+        # A sample's note only describes it, and goes with the map.
+        of_source = filter(None, [self.caveat, None if is_sample(self.source) else self.checkpoint.contents.note])
         return [
             *of_source,
             *([self.reading.note] if self.reading else ()),

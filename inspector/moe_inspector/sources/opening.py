@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from moe_inspector.model import SourceError, UsageError, require_type
-from moe_inspector.sources.bundled import SAMPLE_PREFIX, sample_path
+from moe_inspector.sources.bundled import SAMPLE_PREFIX, SAMPLES_WITH_WEIGHTS, is_sample, sample_path
 from moe_inspector.sources.configs import MAX_BYTES, parse_json
 from moe_inspector.sources.contents import Contents, Store
 from moe_inspector.sources.files.reading import open_document, open_store
@@ -27,8 +27,9 @@ def open_source(source: Source, revision: str | None = None) -> Contents:
         raise UsageError(f"A source is a path, a Hub id or URL, or sample:NAME, not {source!r}.")
     text = os.fsdecode(source)
     try:
-        if text.startswith(SAMPLE_PREFIX):
-            return _open_path(sample_path(text.removeprefix(SAMPLE_PREFIX)), text, revision)
+        if is_sample(text):
+            name = text.removeprefix(SAMPLE_PREFIX)
+            return _open_path(sample_path(name), text, revision).with_note(SAMPLES_WITH_WEIGHTS.get(name))
         if os.path.lexists(path := Path(os.path.expanduser(text))):  # noqa: PTH111 - Path's raises on ~nobody
             return _open_path(path, text, revision)
     except OSError as error:
@@ -41,10 +42,11 @@ def open_source(source: Source, revision: str | None = None) -> Contents:
 
 
 def open_files(source: Source) -> Store:
-    """The files of a folder, of the one that a file is in, or of a Hub id. They need not be a checkpoint's."""
+    """The files of a folder, a file's folder, a sample or a Hub id. They need not be a checkpoint's."""
     if not isinstance(source, str | os.PathLike) or not (text := os.fsdecode(source)).strip() or "\0" in text:
         raise UsageError(f"A folder or a Hub id is needed, not {source!r}.")
-    if os.path.exists(path := Path(os.path.expanduser(text)).absolute()):  # noqa: PTH110, PTH111 - Path's raise
+    local = sample_path(text.removeprefix(SAMPLE_PREFIX)) if is_sample(text) else text
+    if os.path.exists(path := Path(os.path.expanduser(local)).absolute()):  # noqa: PTH110, PTH111 - Path's raise
         return Folder(cached_revision(path, None) if is_hub_cache(path) else path if path.is_dir() else path.parent)
     if isinstance(source, str) and (found := _HUB_ID.fullmatch(text)) and not _is_file_name(text):
         from moe_inspector.sources.hub.opening import open_hub_files

@@ -6,13 +6,16 @@ from pathlib import Path
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.engines.target.flags import words_of
 from moe_inspector.engines.target.target import Target, command_for, command_line_of
+from moe_inspector.sources.bundled import SAMPLE_PREFIX, is_sample
 from moe_inspector.sources.folder import Folder
 
 
 def suggested_folder(checkpoint: Checkpoint | None) -> str:
     """Beside a local source, where shards can be linked. For any other source it is in the working directory."""
-    if checkpoint is None or checkpoint.model_path is None:
+    if checkpoint is None or not checkpoint.has_weights:
         return "MODEL-repaired"
+    if is_sample(checkpoint.source):
+        return f"{checkpoint.source.removeprefix(SAMPLE_PREFIX)}-repaired"
     source, store = Path(checkpoint.source), checkpoint.contents.store
     if not isinstance(store, Folder):
         return f"{source.name.partition('@')[0]}-repaired"
@@ -27,7 +30,7 @@ def repair_command(
     checkpoint: Checkpoint | None, target: Target | None, *options: str, folder: str | None = None
 ) -> str:
     """The `moe-inspector repair` line for this checkpoint and launch. MODEL stands for weights that we do not have."""
-    source = (checkpoint and checkpoint.model_path) or "MODEL"
+    source = checkpoint.source if checkpoint and checkpoint.has_weights else "MODEL"
     words = [
         "moe-inspector",
         "repair",

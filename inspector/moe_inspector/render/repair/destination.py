@@ -5,7 +5,7 @@ from pathlib import Path
 from moe_inspector.engines.target.target import command_for
 from moe_inspector.render.base.html import fragment
 from moe_inspector.reports.proposal import Proposal
-from moe_inspector.sources.bundled import SAMPLE_PREFIX
+from moe_inspector.sources.bundled import is_sample
 from moe_inspector.sources.writing import as_path
 from moe_inspector.steps.repaired_name import repair_command, suggested_folder
 
@@ -18,7 +18,7 @@ def why_not_to_write(plan: Proposal) -> str:
     if not plan.steps:
         return "There is nothing to write."
     if not source.has_weights:
-        kind = "A sample" if source.source.startswith(SAMPLE_PREFIX) else "This source"
+        kind = "This sample" if is_sample(source.source) else "This source"
         return f"{kind} holds no weights, so it cannot be written. Open the checkpoint's folder or Hub id."
     return ""
 
