@@ -55,8 +55,6 @@ function render({ model, el }) {
     event.stopPropagation();
     act(event);
   });
-  // Keeps JupyterLab from taking Enter as "edit this cell".
-  el.dataset.lmSuppressShortcuts = "true";
   model.on("change:html", draw);
   draw();
   return () => model.off("change:html", draw);
