@@ -118,6 +118,7 @@ def test_the_class_counts_and_not_a_borrowed_model_type(original, copy, model_ty
         ({"text": 7}, "text must be"),
         ({"tokens": 1}, "at least 2"),
         ({"text": TEXT, "tokenizer": "nowhere"}, "neither a folder nor a Hub id"),
+        ({"text": TEXT, "tokenizer": " "}, "A folder or a Hub id is needed, not ' '"),
         ({"to": "fp5"}, "to must be one of"),
         ({"to": "mxfp4", "against": "x"}, "not both"),
         ({"to": "mxfp4", "keep": 3}, "less than the 3 layers"),

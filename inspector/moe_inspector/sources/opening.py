@@ -23,9 +23,7 @@ _HUB_PATH = re.compile(r"/([^/]+/[^/]+)(?:/(tree|blob|resolve|raw)/(refs/pr/\d+|
 def open_source(source: Source, revision: str | None = None) -> Contents:
     """Read the configs and tensor headers of a source. A path that exists wins over a Hub id of the same name."""
     require_type("revision", revision, str | None, "the name of a branch, tag or commit")
-    if not isinstance(source, str | os.PathLike) or not os.fsdecode(source).strip() or "\0" in os.fsdecode(source):
-        raise UsageError(f"A source is a path, a Hub id or URL, or sample:NAME, not {source!r}.")
-    text = os.fsdecode(source)
+    text = _text_of(source, "A source is a path, a Hub id or URL, or sample:NAME")
     try:
         if is_sample(text):
             name = text.removeprefix(SAMPLE_PREFIX)
@@ -43,8 +41,7 @@ def open_source(source: Source, revision: str | None = None) -> Contents:
 
 def open_files(source: Source) -> Store:
     """The files of a folder, a file's folder, a sample or a Hub id. They need not be a checkpoint's."""
-    if not isinstance(source, str | os.PathLike) or not (text := os.fsdecode(source)).strip() or "\0" in text:
-        raise UsageError(f"A folder or a Hub id is needed, not {source!r}.")
+    text = _text_of(source, "A folder or a Hub id is needed")
     local = sample_path(text.removeprefix(SAMPLE_PREFIX)) if is_sample(text) else text
     if os.path.exists(path := Path(os.path.expanduser(local)).absolute()):  # noqa: PTH110, PTH111 - Path's raise
         return Folder(cached_revision(path, None) if is_hub_cache(path) else path if path.is_dir() else path.parent)
@@ -66,6 +63,12 @@ def open_pasted(data: bytes, label: str) -> Contents | None:
     if len(data) > MAX_BYTES:
         raise SourceError(f"{label} is over the limit of {MAX_BYTES // 10**6} MB.")
     return open_document(parse_json(text, label), label)
+
+
+def _text_of(source: Source, expected: str) -> str:
+    if not isinstance(source, str | os.PathLike) or not (text := os.fsdecode(source)).strip() or "\0" in text:
+        raise UsageError(f"{expected}, not {source!r}.")
+    return text
 
 
 def _is_file_name(text: str) -> bool:
