@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 import torch
 
 from moe_inspector.kernels.gpu_failures import GpuFailure, gpu_failure
-from moe_inspector.model import BackendUnavailable, FallbackWarning, UsageError, missing_packages, require_packages
+from moe_inspector.model import FallbackWarning, UsageError, missing_packages, require_packages
+from moe_inspector.model.errors import KernelUnavailable
 
 BACKENDS = ("auto", "reference", "cpu", "gpu")
 
@@ -75,7 +76,7 @@ def load_kernel(package: str, backend: str) -> ModuleType:
     except ImportError as error:
         if backend == "gpu":
             raise  # For run_on, which can tell whether Triton is at fault.
-        raise BackendUnavailable(f'The {backend} backend cannot run: {error}. Use backend="reference".') from error
+        raise KernelUnavailable(backend, str(error), instead="reference") from error
 
 
 def why_no_gpu() -> str | None:

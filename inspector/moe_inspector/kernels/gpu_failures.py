@@ -10,7 +10,8 @@ import traceback
 
 import torch
 
-from moe_inspector.model import BackendUnavailable, UsageError
+from moe_inspector.model import UsageError
+from moe_inspector.model.errors import KernelUnavailable
 
 _FULL = re.compile(r"(CUDA|HIP)\b.*out of memory|BLAS_STATUS_ALLOC_FAILED")
 _BUSY = re.compile(r"(CUDA|HIP)\b.*busy or unavailable")
@@ -19,17 +20,14 @@ _TRITON_SET_UP = re.compile(r"triton\.(knobs|runtime\.(driver|cache))")
 _TRITON_COMPILER = re.compile(r"triton\.(compiler\.\w+|backends\.\w+\.compiler)")
 
 
-class GpuFailure(BackendUnavailable):
+class GpuFailure(KernelUnavailable):
     """The GPU could not do some work that the CPU could."""
 
     def __init__(self, reason: str, lasting: bool) -> None:
-        super().__init__(reason, lasting)
-        self.reason = reason
+        super().__init__("gpu", reason, instead="cpu")
+        self.args = reason, lasting  # What pickle calls the class with.
         self.lasting = lasting
         """Whether every later attempt in this process would fail too."""
-
-    def __str__(self) -> str:
-        return f"The gpu backend cannot run: {self.reason}. Use the cpu backend."
 
 
 def gpu_failure(error: Exception) -> GpuFailure | None:

@@ -45,6 +45,17 @@ class BackendUnavailable(Error):
     """The backend that was asked for cannot run here."""
 
 
+class KernelUnavailable(BackendUnavailable):
+    """A kernel cannot run on one backend. A caller that has its own name for that choice words these facts itself."""
+
+    def __init__(self, backend: str, reason: str, instead: str) -> None:
+        super().__init__(backend, reason, instead)
+        self.backend, self.reason, self.instead = backend, reason, instead
+
+    def __str__(self) -> str:
+        return f"The {self.backend} backend cannot run: {self.reason}. Use the {self.instead} backend."
+
+
 class FallbackWarning(RuntimeWarning):
     """Work that was meant for the GPU ran on the CPU. The message says why."""
 
