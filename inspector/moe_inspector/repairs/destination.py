@@ -7,22 +7,15 @@ from pathlib import Path
 from moe_inspector.model import UsageError
 from moe_inspector.repairs.record import RECORD_FILE
 from moe_inspector.repairs.workspace import workspace_path
-from moe_inspector.sources.folder import is_hub_cache
-from moe_inspector.sources.writing import as_path
+from moe_inspector.sources.writing import as_path, require_outside
 
 
 def destination(name: str | os.PathLike[str], inputs: Iterable[Path]) -> Path:
     """The real path of a folder that is new, is empty, or holds a repair. `inputs` are the folders that are read."""
     given = as_path(name, "folder")
     path = Path(os.path.realpath(given))
-    above = [each for each in (path, *path.parents, *Path(os.path.abspath(given)).parents) if each.exists()]  # noqa: PTH100
     for folder in sorted(inputs):
-        whole = next(filter(is_hub_cache, folder.resolve().parents), folder)
-        # Files are compared, not names, because of mounts and of disks that ignore letter case.
-        if any(each.samefile(whole) for each in above):
-            raise UsageError(
-                f"{given} is inside {whole}, which is read and never written to. Choose a folder elsewhere."
-            )
+        require_outside(given, folder)
         if folder.resolve().is_relative_to(workspace_path(path)):
             raise UsageError(f"{folder} is an unfinished repair, and cannot be read while it is written.")
     if not path.parent.is_dir():

@@ -2,9 +2,11 @@
 
 import os
 import secrets
+from itertools import chain, count
 from pathlib import Path
 
 from moe_inspector.model import UsageError
+from moe_inspector.sources.folder import is_hub_cache
 
 
 def as_path(name: str | os.PathLike[str], what: str = "file") -> Path:
@@ -28,6 +30,26 @@ def new_path(name: str | os.PathLike[str]) -> Path:
     if not os.path.isdir(path.parent):  # noqa: PTH112 - Path's raises on a name that is too long
         raise UsageError(f"{path} cannot be written: there is no folder {path.parent}.")
     return path
+
+
+def enclosing(path: Path, source: Path) -> Path | None:
+    """The source's folder, or the Hub cache's folder around it, if the path is inside that."""
+    real = Path(os.path.realpath(path))
+    above = filter(os.path.exists, (real, *real.parents, *Path(os.path.abspath(path)).parents))  # noqa: PTH100
+    whole = next(filter(is_hub_cache, source.resolve().parents), source)
+    # Files are compared, not names, because of mounts and of disks that ignore letter case.
+    return whole if whole.exists() and any(each.samefile(whole) for each in above) else None
+
+
+def require_outside(path: Path, source: Path) -> None:
+    if whole := enclosing(path, source):
+        raise UsageError(f"{path} is inside {whole}, which is read and never written to. Choose a folder elsewhere.")
+
+
+def free_path(path: Path) -> Path:
+    """This path if nothing has it, or else the first of name-2, name-3 and so on that is free."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in chain([path], numbered) if not os.path.lexists(each))
 
 
 def write_new(name: str | os.PathLike[str], data: bytes) -> None:
