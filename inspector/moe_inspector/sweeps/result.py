@@ -17,6 +17,7 @@ from moe_inspector.steps.repaired_name import as_path
 from moe_inspector.sweeps.rows import FIGURES, PLACE, ErrorFigures, MatrixRow, Skipped, by_badness, pool, values
 
 _ROW, _SKIPPED = (*PLACE, "scheme", *FIGURES), (*PLACE, "reason")
+_QUESTION = ("source", "to", "recipe", "against")
 _CAUSE = ("rule", "severity", "stack", "layers", "modules", "message")
 
 
@@ -27,6 +28,7 @@ class Sweep:
     source: str
     to: str | None
     recipe: str | None
+    """None unless `to` is an MX format, since no other has recipes."""
     against: str | None
     sampled: bool
     """Whether only a sample was read."""
@@ -77,7 +79,7 @@ class Sweep:
         """
         document = {
             "format": 1,
-            **values(self, ("source", "to", "recipe", "against", "sampled", "total")),
+            **values(self, (*_QUESTION, "sampled", "total")),
             "pooled": _finite(self.pooled, FIGURES),
             "by_role": {role: _finite(figures, FIGURES) for role, figures in self.by_role.items()},
             "rows": [_finite(row, (*_ROW, "is_suspect", "cause")) for row in self.rows],
@@ -88,14 +90,17 @@ class Sweep:
         return json.dumps(document, allow_nan=False)
 
     def to_csv(self) -> str:
-        """The sweep as CSV: a line for each row, then one for each skipped matrix, with a reason and no figures."""
+        """The sweep as CSV: a line for each row, then one for each skipped matrix, with a reason and no figures.
+
+        Every line says what was swept, to what and against what, so the lines of several sweeps can be put together.
+        """
         text = io.StringIO()
-        writer = csv.DictWriter(text, [*_ROW, "sampled", "reason"], lineterminator="\n")
+        writer = csv.DictWriter(text, [*_ROW, "sampled", "reason", *_QUESTION], lineterminator="\n")
         writer.writeheader()
+        common = values(self, _QUESTION) | {"sampled": str(self.sampled).lower()}
         for records, names in ((self.rows, _ROW), (self.skipped, _SKIPPED)):
             for record in records:
-                cells = {name: _cell(value) for name, value in values(record, names).items()}
-                writer.writerow(cells | {"sampled": str(self.sampled).lower()})
+                writer.writerow({name: _cell(value) for name, value in (values(record, names) | common).items()})
         return text.getvalue()
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import torch
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.codecs.encode import ENCODINGS
 from moe_inspector.kernels.dequant import expect_to_decode
 from moe_inspector.kernels.requant import requantize
 from moe_inspector.model import Progress, SourceError, UsageError, no_progress, no_weights, require_type
@@ -89,7 +90,7 @@ def sweep(
     result = Sweep(
         source=ours.source,
         to=to,
-        recipe=None if to is None else recipe,
+        recipe=recipe if to is not None and ENCODINGS[to].takes_recipe else None,
         against=None if original is None else original.source,
         sampled=len(chosen) < len(usable),
         total=len(found),
