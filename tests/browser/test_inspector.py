@@ -15,7 +15,7 @@ def test_from_the_default_samples_finding_to_both_kernels(show, expect):
 
     screen(".mi-finding:has-text('layers 3-59')").click()
     screen("button:text('Requantize this')").click()
-    assert sum(screen.traces(".mi-error-histogram")[0]["y"]) == 6144 * 3072
+    assert sum(screen.traces(".mi-error-histogram")[0]["y"]) == pytest.approx(1)
     expect(screen(".mi-tiles")).to_contain_text("same bytes")
     expect(screen(".mi-panel")).to_contain_text("shared_experts.down_proj")
     expect(screen(".mi-error-histogram")).to_contain_text("synthetic")
@@ -85,16 +85,17 @@ def test_a_pasted_command_becomes_the_target(show, expect):
 def test_recipes_are_overlaid_and_the_result_is_split(show, expect):
     screen = show()
     screen.open_tab("Requant")
-    screen("label:has-text('Overlay all recipes') input").check()
+    screen.choose("Overlay", "all recipes")
     expect(screen(".mi-table tr:has-text('sglang-cuda')")).to_contain_text("0.94")
     expect(screen(".mi-table tr:has-text('one rank of 4')")).to_contain_text("[6144, 384]")
-    expect(screen(".mi-error-histogram .legendtext")).to_have_count(4)
+    expect(screen(".mi-error-histogram .legendtext")).to_contain_text(["quark = sglang-rocm", "ocp", "cuda"])
     assert all(screen.traces(plot) for plot in (".mi-values", ".mi-codes", ".mi-error-map"))
 
 
 def test_two_shared_experts_show_both_sets_of_columns(show, expect):
     screen = show("sample:bailing-v3-two-shared-experts")
     screen.open_tab("Routing")
+    expect(screen(".mi-shared-columns caption")).to_contain_text("Which experts run for the first token")
     expect(screen(".mi-shared-columns tr:has-text('correct') td:has-text('shared')")).to_have_count(2)
     expect(screen(".mi-shared-columns tr:has-text('last column') td:has-text('shared')")).to_have_count(1)
     assert all(screen.traces(plot) for plot in (".mi-margins", ".mi-router-errors"))

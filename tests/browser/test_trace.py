@@ -24,7 +24,9 @@ def test_a_click_on_the_harmful_layer_leads_to_its_expert_in_the_other_tabs(show
 
     screen("textarea").fill("Another text")
     expect(screen(".mi-stale")).to_contain_text("for other settings")
-    screen("button:text-is('Requantize this')").click()
+    screen("button:text-is('Compare with the original')").click()
+    expect(screen(".mi-error-histogram")).to_contain_text("against the original")
+    screen.choose("Measure", "requant to mxfp4")
     expect(screen(".mi-output-error")).to_contain_text("output error from the whole expert")
     expect(screen(".mi-panel")).to_contain_text(DAMAGED)
     screen.open_tab("Routing")

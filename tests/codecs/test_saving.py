@@ -44,19 +44,22 @@ def arguments_for(scheme):
     return {"type": kind, "num_bits": scheme.bits, "symmetric": not scheme.zero_point, "scale_dtype": coded} | grain
 
 
-def test_compressed_tensors_reads_every_scheme_and_gets_our_values(saved):
+def read_with_compressed_tensors(tensors, scheme):
     from compressed_tensors.compressors import BaseCompressor
     from compressed_tensors.quantization import QuantizationScheme
 
     formats = {"mxfp4": "mxfp4-pack-quantized", "nvfp4": "nvfp4-pack-quantized", "mxfp8": "mxfp8-quantized"}
+    usual = "pack" if "weight_packed" in tensors else "int" if scheme.integer else "float"
+    compressor = BaseCompressor.get_value_from_registry(formats.get(scheme.name, f"{usual}-quantized"))
+    declared = QuantizationScheme(targets=["Linear"], weights=arguments_for(scheme))
+    assert set(tensors) == set(compressor.compression_param_names(declared)), scheme.describe()
+    return compressor.decompress(tensors, declared)["weight"]
+
+
+def test_compressed_tensors_reads_every_scheme_and_gets_our_values(saved):
     for scheme in WRITTEN["compressed-tensors"]:
         matrix = quantized(gaussian(136, 256), scheme)
-        tensors = saved(matrix, "compressed-tensors")
-        usual = "pack" if "weight_packed" in tensors else "int" if scheme.integer else "float"
-        compressor = BaseCompressor.get_value_from_registry(formats.get(scheme.name, f"{usual}-quantized"))
-        declared = QuantizationScheme(targets=["Linear"], weights=arguments_for(scheme))
-        assert set(tensors) == set(compressor.compression_param_names(declared)), scheme.describe()
-        theirs = compressor.decompress(tensors, declared)["weight"]
+        theirs = read_with_compressed_tensors(saved(matrix, "compressed-tensors"), scheme)
         # It multiplies in the type that it returns, and NVFP4 takes it more than one product.
         tolerance = 2**-7 if scheme == NVFP4 else 0
         ours = matrix.dequantize().to(theirs.dtype)

@@ -15,8 +15,9 @@ from moe_inspector.kernels import backends
 from moe_inspector.kernels.backends import run_on
 from moe_inspector.kernels.requant.operands import checked
 from moe_inspector.model import FallbackWarning
+from moe_inspector.render.studies.requant import requant_tiles
 from moe_inspector.render.studies.sweep import sweep_tiles
-from moe_inspector.render.studies.tiles import requant_tiles, routing_tiles
+from moe_inspector.render.studies.tiles import routing_tiles
 from moe_inspector.studies.requant import study_requant
 from moe_inspector.studies.router import load_router
 from moe_inspector.studies.routing import study_routing

@@ -11,10 +11,11 @@ from moe_inspector.codecs.encode import ENCODINGS
 from moe_inspector.codecs.recipes import RECIPES
 from moe_inspector.model.scheme import MXFP8
 from moe_inspector.studies.requant import study_requant
-from moe_inspector.studies.requant_views import look_closely, split_for
+from moe_inspector.studies.requant_views import look_closely
 from moe_inspector.studies.router import Router, load_router
 from moe_inspector.studies.routing import study_routing
-from moe_inspector_widgets import controls
+from moe_inspector.studies.split import split_for, ways_of
+from moe_inspector_widgets import selection
 from tests.builders import LINEARS, moe, quark
 from tests.packers import compressed_tensors
 
@@ -22,16 +23,17 @@ NOISE = torch.randn(256, 384, generator=torch.Generator().manual_seed(0))
 
 
 def test_the_widgets_offer_every_format_and_recipe():
-    assert (set(controls.TARGET_FORMATS), set(controls.RECIPE_NAMES)) == (set(ENCODINGS), set(RECIPES))
+    assert (set(selection.TARGET_FORMATS), set(selection.RECIPE_NAMES)) == (set(ENCODINGS), set(RECIPES))
+    assert all(selection.takes_recipe(name) == each.takes_recipe for name, each in ENCODINGS.items())
 
 
-@pytest.mark.parametrize("to", controls.TARGET_FORMATS)
+@pytest.mark.parametrize("to", selection.TARGET_FORMATS)
 def test_a_close_look_counts_every_weight_and_finds_the_outlier(to):
     values = NOISE[:200, :300].clone()
     values[150, 290:292] = torch.tensor([1000.0, 613.0])
     source = mi.Quantized(scheme=mi.Scheme("fp32"), shape=(200, 300), codes=values)
     close = look_closely(source, mi.requantize(values, to=to, backend="reference").quantized)
-    assert close.code_counts.sum() == close.value_counts.sum() == 200 * 300
+    assert close.usage.code_counts.sum() == close.usage.value_counts.sum() == 200 * 300
     assert divmod(int(close.tile_errors.argmax()), close.tile_errors.shape[1]) == (
         150 // close.tile[0],
         290 // close.tile[1],
@@ -40,12 +42,23 @@ def test_a_close_look_counts_every_weight_and_finds_the_outlier(to):
 
 def test_a_result_is_converted_first_and_sharded_after():
     result = mi.requantize(torch.zeros(8, 3072), backend="reference").quantized
-    assert split_for(result, 4, along_inputs=True) == ([8, 384], [8, 24], None)
-    assert split_for(result, 4, along_inputs=False) == ([2, 1536], [2, 96], None)
-    assert "cuts a block of 32" in split_for(result, 64, along_inputs=True).problem
+    stacked = moe(layout="stacked").open()
+    down, up = stacked.expert(1, 0, "down"), stacked.expert(1, 0, "up")
+    assert split_for(result, down, 4) == ([8, 384], [8, 24], None)
+    assert split_for(result, up, 4) == ([2, 1536], [2, 96], None)
+    assert "cuts a block of 32" in split_for(result, down, 64).problem
+    assert split_for(result, stacked.expert(1, 0, "gate_up"), 8).problem == "4 does not split 8 ways"
 
 
-@pytest.mark.parametrize("to", controls.TARGET_FORMATS)
+def test_a_launch_cuts_experts_less_with_ep_and_never_cuts_a_router():
+    checkpoint, launch = moe().open(), mi.Target(engine="sglang", gpu="h100", tp=4, ep=2)
+    names = ("mlp.experts.3.down_proj", "self_attn.o_proj", "mlp.gate")
+    modules = [checkpoint.modules[f"model.layers.1.{name}"] for name in names]
+    assert [ways_of(checkpoint, module, launch) for module in modules] == [2, 4, 1]
+    assert [ways_of(checkpoint, module, 4) for module in modules] == [4, 4, 1]
+
+
+@pytest.mark.parametrize("to", selection.TARGET_FORMATS)
 def test_a_saved_result_opens_again_and_is_never_overwritten(tmp_path, to):
     result, path = mi.requantize(NOISE, to=to, backend="reference").quantized, tmp_path / "one.safetensors"
     result.save(path, name="m")
@@ -63,8 +76,9 @@ def test_a_saved_result_opens_again_and_is_never_overwritten(tmp_path, to):
 
 def test_gain_shows_the_shrinking_that_sqnr_hides():
     checkpoint = moe(hidden=512, width=256).store(LINEARS, MXFP8).declare(quark(MXFP8)).open()
-    study = study_requant(checkpoint, checkpoint.expert(1, 0, "down"), all_recipes=True, backend="reference")
-    cuda, rocm = study.by_recipe["sglang-cuda"], study.by_recipe["sglang-rocm"]
+    study = study_requant(checkpoint, checkpoint.expert(1, 0, "down"), overlay="all recipes", backend="reference")
+    by_recipe = {version.recipe: version.figures for version in study.versions}
+    cuda, rocm = by_recipe["sglang-cuda"], by_recipe["sglang-rocm"]
     assert study.synthetic
     assert cuda.gain < 0.96 < rocm.gain
     assert abs(cuda.sqnr_db - rocm.sqnr_db) < 1

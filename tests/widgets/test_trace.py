@@ -40,8 +40,10 @@ def test_a_layer_selects_its_worst_expert_and_a_cell_its_own(model, tmp_path):
     on_map._original.value = model
     settled(on_map)
     views = traced(tab(inspector, TracePanel))._views
-    assert (inspector.trace.against, inspector.module) == (model, None)
+    assert (inspector.trace.against, inspector.module.name, views._layer.value) == (model, DAMAGED, LAYER)
 
+    views._layers._on_click(1, 0)
+    assert inspector.module.layer == 1
     views._layers._on_click(LAYER, 0)
     assert (inspector.module.name, views._layer.value, views._expert.value) == (DAMAGED, LAYER, EXPERT)
     assert f"Expert {EXPERT}, its worst" in views._picked.html
@@ -57,7 +59,14 @@ def test_a_result_is_dimmed_for_as_long_as_the_inputs_differ(model):
     panel = traced(TracePanel(model), mode="mxfp4", text="Some words of my own.")
     assert (panel.result.tokens, panel.result.to, is_dimmed(panel)) == (21, "mxfp4", False)
     assert "Keeping layer" in html_of(panel)
-    for name, other in (("text", "Other words."), ("tokens", 8), ("mode", "alone"), ("quantize", "all")):
+    for name, other in (
+        ("text", "Other words."),
+        ("tokens", 8),
+        ("mode", "alone"),
+        ("quantize", "all"),
+        ("keep_by", "kl"),
+        ("recipe", "ocp"),
+    ):
         control = getattr(panel._inputs, name)
         before, control.value = control.value, other
         assert (is_dimmed(panel), "other settings" in html_of(panel)) == (True, True)
@@ -123,7 +132,7 @@ def test_routing_and_requant_use_the_trace_until_its_checkpoint_goes(model):
     assert routed() == ("seeded noise", 2048, "seeded inputs)")
 
     error = inspector.trace.output_error(inspector.module, to="mxfp4")
-    assert f"<b>{percent(error.whole_expert)}</b>" in tab(inspector, RequantPanel)._output.html
+    assert f"<b>{percent(error.whole_expert)}</b>" in tab(inspector, RequantPanel)._views._output.html
 
     inspector.load(model)
     assert (settled(inspector).trace, panel.result, "perplexity" in html_of(panel)) == (None, None, False)
@@ -137,5 +146,5 @@ def test_requant_takes_the_traced_recipe_and_works_on_an_expert_that_no_token_re
     views._experts._on_click(inspector.trace.layers[LAYER].loads.index(0), LAYER)
     requant = tab(inspector, RequantPanel)
     shown = html_of(requant)
-    assert list(requant._study.by_recipe) == ["ocp"]
+    assert requant._views.results.study.subject.recipe == "ocp"
     assert ("No token of the traced text reached" in shown, "SQNR" in shown) == (True, True)

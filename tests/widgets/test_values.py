@@ -53,10 +53,10 @@ def test_the_tabs_share_one_original_and_one_reading(swapped, original, readings
     sweep = tab(inspector, SweepPanel)
     sweep._run.click()
     assert settled(sweep).result.against == original
-    assert "swapped back" in sweep._causes.html
-    assert "<svg" in sweep._causes.html
+    assert "swapped back" in sweep._views._causes.html
+    assert "<svg" in sweep._views._causes.html
 
-    sweep._against.value = swapped
+    sweep._original.value = swapped
     assert (settled(sweep).result, inspector.report.has_values) == (None, False)
     assert "gate and up are swapped" not in html_of(tab(inspector, MapPanel))
     assert tab(inspector, RepairPanel).plan.before.reading.against == swapped

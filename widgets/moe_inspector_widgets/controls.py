@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 import ipywidgets
@@ -12,10 +11,6 @@ from moe_inspector.model import Group
 from moe_inspector.model.printable import printable
 from moe_inspector.render.base.maps import ROLES, Layer
 from moe_inspector_widgets.selection import one_of
-
-# Named here as well as in codecs, so that a panel can be built before torch is imported.
-TARGET_FORMATS = ("mxfp4", "nvfp4", "mxfp8", "fp8-block", "int4-g128")
-RECIPE_NAMES = ("quark", "ocp", "sglang-cuda", "sglang-rocm")
 
 
 def box(kind: type[ipywidgets.Box], classes: str, *children: ipywidgets.Widget) -> ipywidgets.Box:
@@ -48,11 +43,6 @@ def button(description: str, on_click: Callable[[], None], **settings: Any) -> i
 def on_enter(text: ipywidgets.Text, callback: Callable[[], None]) -> None:
     """Call back when Enter is pressed in the box, whether or not its text has changed."""
     text.on_msg(lambda _widget, message, _buffers: callback() if message.get("event") == "submit" else None)
-
-
-def backend_dropdown() -> ipywidgets.Dropdown:
-    options = [("best available", "auto"), ("CPU (Numba)", "cpu"), ("reference (torch)", "reference")]
-    return dropdown("Device", options + [("GPU (Triton)", "gpu")] * (find_spec("triton") is not None))
 
 
 class Controls(ipywidgets.HBox):
@@ -91,7 +81,8 @@ class ModulePicker(Controls):
                 self._checkpoint, self._matrices = checkpoint, _matrices(checkpoint)
                 self._layer.options = [(str(layer).removeprefix("layer "), layer) for layer in self._matrices]
             kinds = self._matrices.get(Layer.of(module), {})
-            if _kind(module) not in kinds:
+            if _kind(module) not in kinds:  # Such as the embedding, which is in no layer.
+                self._layer.value, self._kind.options, self._expert.layout.display = None, [], "none"
                 return
             self._layer.value = Layer.of(module)
             self._kind.options = list(kinds)

@@ -1,4 +1,4 @@
-"""The input that names the original. The Map, Repair, Sweep and Trace tabs each have one, and they show the same."""
+"""The input that names the original. Each tab that compares has one, and they all show the same."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,8 @@ import ipywidgets
 from moe_inspector import Checkpoint, api
 from moe_inspector.render.base.summary import quantity
 from moe_inspector.reports.run import ValueFindings
+from moe_inspector_widgets.controls import on_enter
+from moe_inspector_widgets.paths import typed_source
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
@@ -21,6 +23,7 @@ class OriginalBox(ipywidgets.Text):
         )
         self._selection, self._status, self._is_quiet = selection, status, False
         self.observe(lambda _: None if self._is_quiet else on_change(), "value")
+        on_enter(self, lambda: None if self.is_current or status.busy else on_change())  # To try again.
         selection.watch(lambda changed: self._show_source() if changed & {"checkpoint", "original"} else None)
 
     @property
@@ -30,7 +33,7 @@ class OriginalBox(ipywidgets.Text):
 
     def resolve(self, then: Callable[[], None] = lambda: None) -> None:
         """Make what is typed the selection's original, and go on with `then`."""
-        named = self.value.strip()
+        named = typed_source(self.value)
 
         def take(opened: Checkpoint | None) -> None:
             if (opened.source if opened else "") != self._source:

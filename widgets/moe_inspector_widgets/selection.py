@@ -1,7 +1,7 @@
 """What the user is looking at. All the panels of an inspector share one."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +11,30 @@ from moe_inspector.reports.run import ValueFindings
 
 if TYPE_CHECKING:
     from moe_inspector.tracing import Trace
+
+# Named here as well as in codecs, so that a panel can be built before torch is imported.
+TARGET_FORMATS = ("mxfp4", "nvfp4", "mxfp8", "fp8-block", "int4-g128")
+RECIPE_NAMES = ("quark", "ocp", "sglang-cuda", "sglang-rocm")
+MEASURE = ("to", "recipe", "compares", "original")
+"""The attributes of a Selection that decide its `measure`."""
+NAME_THE_ORIGINAL = "Name the checkpoint that this one was made from."
+
+
+class Measure(NamedTuple):
+    """Which error is asked for: that of a requant, or that against an original. What does not apply is None."""
+
+    to: str | None
+    recipe: str | None
+    against: Checkpoint | None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """As a sweep, a trace and the study of one matrix take them."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+
+def takes_recipe(to: str) -> bool:
+    return to.startswith("mx")
 
 
 class Selection:
@@ -38,6 +62,17 @@ class Selection:
     def target(self) -> Target | None:
         return self.report.target if self.report else None
 
+    @property
+    def measure(self) -> Measure:
+        if self.compares:
+            return Measure(None, None, self.original)
+        return Measure(self.to, self.recipe if takes_recipe(self.to) else None, None)
+
+    @property
+    def requant_link(self) -> str:
+        """The words on a button that opens the Requant tab, which are what that tab will do."""
+        return "Compare with the original" if self.compares else "Requantize this"
+
     def watch(self, watcher: Callable[[set[str]], None]) -> None:
         """Register a function to call after each change, with the names of the attributes that changed."""
         self._watchers.append(watcher)
@@ -51,19 +86,24 @@ class Selection:
 
     def load(self, checkpoint: Checkpoint, report: Report, **known: Any) -> None:
         """Select another checkpoint and its report, and clear what was picked in the last one, unless `known`."""
-        cleared = dict.fromkeys(["finding", "module", "value_findings", "original", "trace"])
+        cleared: dict[str, Any] = dict.fromkeys(["finding", "module", "value_findings", "original", "trace"])
+        cleared["compares"] = known.get("original") is not None
         self.update(checkpoint=checkpoint, report=report, **cleared | known)
 
     def set_original(self, original: Checkpoint | None) -> None:
-        """Select another original, and drop what the values showed beside the last one."""
+        """Select another original to measure against, and drop what the values showed beside the last one."""
+        compares = self.compares or original is not None
         if self.checkpoint is None or self.value_findings is None:
-            self.update(original=original)
+            self.update(original=original, compares=compares)
         else:
             report = api.report_on(self.checkpoint, self.target, None)
-            self.update(original=original, report=report, value_findings=None, finding=None)
+            self.update(original=original, compares=compares, report=report, value_findings=None, finding=None)
 
     def open_tab(self, title: str) -> None:
         self.update(tab=title)
+
+    def pick_module(self, module: Module) -> None:
+        self.update(finding=None, module=module)
 
     def pick_finding(self, finding: Finding) -> None:
         """Select a finding, and the first of its modules that the checkpoint has."""
@@ -77,9 +117,10 @@ class Selection:
             self.pick_finding(self.report.findings[int(position)])
 
     def open_requant_for(self, position: str) -> None:
-        """Select the finding at this index, and open the Requant tab on its module."""
+        """Select the finding at this index, and open the Requant tab on its module, with the format of its fix."""
         self.pick_finding_at(position)
-        self.update(tab="Requant")
+        to = self.finding.remedy.requantizes_to if self.finding else None
+        self.update(to=to.name if to and to.name in TARGET_FORMATS else self.to, compares=False, tab="Requant")
 
     def module_or_default(self) -> Module | None:
         """The selected module, unless it is a vector; else the first matrix at fault, an expert or another matrix."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moe_inspector.findings.steps.base import Manual, ModuleStep, Step
 from moe_inspector.findings.steps.tensors import Requantize
+from moe_inspector.model import Scheme
 
 NO_FIX = "None is needed."
 
@@ -42,7 +43,12 @@ class Fix(Struct, frozen=True):
     @property
     def requantizes(self) -> bool:
         """Whether either way requantizes modules, so that its cost is worth measuring."""
-        return any(isinstance(step, Requantize) and step.scheme.quantized for step in (*self.steps, *self.alternative))
+        return self.requantizes_to is not None
+
+    @property
+    def requantizes_to(self) -> Scheme | None:
+        schemes = (step.scheme for step in (*self.steps, *self.alternative) if isinstance(step, Requantize))
+        return next((scheme for scheme in schemes if scheme.quantized), None)
 
     def for_modules(self, modules: Iterable[str]) -> "Fix":
         """The same fix, in which each step that names no modules yet applies to these."""

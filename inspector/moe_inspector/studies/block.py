@@ -17,7 +17,6 @@ from moe_inspector.model import Module, Progress, Scheme, UsageError, no_progres
 from moe_inspector.weights.synthetic import real_or_synthetic
 
 TARGETS = ("mxfp4", "nvfp4", "fp8-block", "int4-g128")
-RECIPE = "quark"
 _TILE = 128
 
 
@@ -80,6 +79,7 @@ class BlockStudy:
     position: int
     outlier: float | None
     conversions: list[BlockConversion]
+    recipe: str
 
 
 def load_matrix(checkpoint: Checkpoint, module: Module, progress: Progress = no_progress) -> LoadedMatrix:
@@ -109,7 +109,7 @@ def cut_block(matrix: LoadedMatrix, row: int, index: int) -> Block:
     return Block(matrix, row, columns, _excerpt(source.rows(slice(row, row + 1)), columns), around)
 
 
-def study_block(block: Block, *, outlier: float | None = None, position: int = 0) -> BlockStudy:
+def study_block(block: Block, *, outlier: float | None = None, position: int = 0, recipe: str = "quark") -> BlockStudy:
     """Quantize a block to each target format, and measure the error.
 
     With `outlier`, the value at `position` first becomes that many times the block's largest magnitude.
@@ -122,20 +122,20 @@ def study_block(block: Block, *, outlier: float | None = None, position: int = 0
         after[position] = outlier * (float(finite_peak(before)) or 1.0)
     conversions = []
     for target in TARGETS:
-        plain = _encode(block, before, target)
-        encoded = plain if outlier is None else _encode(block, after, target)
+        plain = _encode(block, before, target, recipe)
+        encoded = plain if outlier is None else _encode(block, after, target, recipe)
         pairs, plain_pairs = (_neighbours(block.stored, each, position) for each in (encoded, plain))
         zeroed = sum(old != 0 and new == 0 for old, new in pairs)
         conversions.append(BlockConversion(encoded, _relative_error(pairs), _relative_error(plain_pairs), zeroed))
-    return BlockStudy(block, after.tolist(), position, outlier, conversions)
+    return BlockStudy(block, after.tolist(), position, outlier, conversions, recipe)
 
 
-def _encode(block: Block, values: torch.Tensor, target: str) -> Encoded:
+def _encode(block: Block, values: torch.Tensor, target: str, recipe: str) -> Encoded:
     """Quantize a block. The weights that share its scale matter only through their peak, so only that is passed on."""
     around = torch.tensor([block.peaks_around.get(target, 0.0)])
     row = values if target in ("mxfp4", "nvfp4") else torch.cat((values, around))
     peak = torch.maximum(finite_peak(values), around[0])
-    return _excerpt(ENCODINGS[target].encode(row[None], RECIPES[RECIPE], peak), range(len(values)))
+    return _excerpt(ENCODINGS[target].encode(row[None], RECIPES[recipe], peak), range(len(values)))
 
 
 def _excerpt(row: CodedMatrix, columns: range) -> Encoded:

@@ -1,40 +1,84 @@
-"""Measures the error and the time of requantizing one module."""
+"""The error of one matrix: requantized to another format, or as it is stored against its original."""
 
+import math
 import time
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import torch
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.codecs.encode import ENCODINGS
 from moe_inspector.codecs.recipes import RECIPES
 from moe_inspector.kernels.backends import run_on
 from moe_inspector.kernels.quantized import Quantized
-from moe_inspector.kernels.requant import Requantized, Stats, requantize
+from moe_inspector.kernels.requant import requantize
 from moe_inspector.model import Module, Progress, UsageError, no_progress
-from moe_inspector.studies.requant_views import CloseLook, look_closely
+from moe_inspector.studies.histogram import ErrorHistogram, count_errors
+from moe_inspector.studies.originals import read_original
+from moe_inspector.sweeps.rows import ErrorFigures, pool
+from moe_inspector.sweeps.tasks import differences, figures_of
+from moe_inspector.weights.reading import read
 from moe_inspector.weights.synthetic import real_or_synthetic
 
 CHECKED_ROWS = 128
+Overlay = Literal["nothing", "4-bit formats", "all formats", "all recipes"]
+_STEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class RequantStudy:
-    """One module's weights before and after requantizing, with the error statistics and the kernel's time."""
+class Version:
+    """One quantized form of a matrix, and its error against the study's baseline."""
 
-    module: Module
-    synthetic: bool
-    source: Quantized
-    result: Requantized
-    stats: Stats
-    by_recipe: dict[str, Stats]
-    """The statistics of each recipe that was run, the chosen one first. Empty for a format without recipes."""
-    close: CloseLook
+    matrix: Quantized
+    figures: ErrorFigures
+    recipe: str | None = None
+    clipped: int | None = None
+    """How many weights lay beyond what their block can hold. None for the stored matrix, where that is not known."""
+
+    @property
+    def is_stored(self) -> bool:
+        return self.clipped is None
+
+    @property
+    def bits_per_weight(self) -> float:
+        """With the scales and zero points."""
+        matrix = self.matrix
+        extras = (each.nbytes for each in (matrix.scales, matrix.global_scale) if each is not None)
+        zero_points = 0 if matrix.zero_points is None else matrix.zero_points.numel() * matrix.scheme.bits
+        return matrix.scheme.bits + (8 * sum(extras) + zero_points) / math.prod(matrix.shape)
+
+
+class KernelRun(NamedTuple):
+    """How the requant itself went."""
+
+    backend: str
     seconds: float
     """The time of the kernel and its statistics, without reading, copying or compiling."""
     agrees: bool | None
     """Whether the first rows are the reference's, byte for byte. None when the reference itself ran."""
+
+
+@dataclass(frozen=True, eq=False)
+class RequantStudy:
+    """Versions of one matrix, each measured against the same baseline."""
+
+    module: Module
+    synthetic: bool
+    against: str | None
+    """The original that the baseline is from. Without one, the baseline is the stored matrix."""
+    baseline: Quantized
+    versions: tuple[Version, ...]
+    """First what was asked for: the requant, or with an original the stored matrix. Then the overlay."""
+    histogram: ErrorHistogram
+    """In units of the baseline's RMS, unless all of that is zero."""
+    run: KernelRun | None
     fallback: str | None = None
     """The warning, if the GPU could not be used."""
+
+    @property
+    def subject(self) -> Version:
+        return self.versions[0]
 
 
 def study_requant(
@@ -43,57 +87,78 @@ def study_requant(
     *,
     to: str = "mxfp4",
     recipe: str = "quark",
-    all_recipes: bool = False,
+    against: Checkpoint | None = None,
+    overlay: Overlay = "nothing",
     backend: str = "auto",
     progress: Progress = no_progress,
 ) -> RequantStudy:
-    """Requantize one module and measure the result. A source without weights gets seeded Gaussian ones."""
-    progress(0, 4)
-    source = real_or_synthetic(checkpoint, module)
-    if 0 in source.shape:
+    """Measure a requant of one module, or the module as it is stored `against` its original. The figures are a sweep's.
+
+    The overlay's formats or recipes are made from the same baseline, so from the original if there is one. A source
+    without weights gets seeded Gaussian ones, and cannot be compared with an original.
+    """
+    progress(0, _STEPS)
+    stored = real_or_synthetic(checkpoint, module) if against is None else read(checkpoint, module)
+    if 0 in stored.shape:
         raise UsageError(f"{module.name} is empty.")
+    baseline = stored if against is None else read_original(checkpoint, module, against)
+    wanted = _overlaid(overlay, to if against is None else stored.scheme.name, recipe)
+    if against is None:
+        wanted = list(dict.fromkeys([(to, _if_used(recipe, to)), *wanted]))
 
-    def study(name: str, device: torch.device) -> RequantStudy:
-        return _study(checkpoint, module, source.to(device), to, recipe, all_recipes, name, progress)
+    def convert(name: str, device: torch.device) -> tuple[list[Version], KernelRun | None]:
+        progress(1, _STEPS)
+        source = baseline.to(device)
+        first, run = _timed(source, *wanted[0], name) if against is None else (_as_stored(stored, baseline), None)
+        versions = [first]
+        for each in wanted[int(against is None) :]:
+            progress(2, _STEPS)
+            versions.append(_requantized(source, *each, name)[0])
+        return versions, run
 
-    ran = run_on(backend, source.device, study)
-    return replace(ran.value, fallback=ran.fallback)
-
-
-def _study(
-    checkpoint: Checkpoint,
-    module: Module,
-    source: Quantized,
-    to: str,
-    recipe: str,
-    all_recipes: bool,
-    backend: str,
-    progress: Progress,
-) -> RequantStudy:
-    def convert(matrix: Quantized, recipe: str, backend: str, step: int) -> tuple[Requantized, Stats]:
-        progress(step, 4)
-        result = requantize(matrix, to=to, recipe=recipe, backend=backend)
-        assert result.stats is not None
-        return result, result.stats
-
-    fused, plain = (convert(source.rows(slice(CHECKED_ROWS)), recipe, name, 1)[0] for name in (backend, "reference"))
-    started = time.perf_counter()
-    result, stats = convert(source, recipe, backend, 2)
-    seconds = time.perf_counter() - started  # Fetching the statistics has waited for the GPU.
-    by_recipe = {recipe: stats} if result.quantized.scheme.scale == "e8m0" else {}
-    if by_recipe and all_recipes:
-        by_recipe |= {other: convert(source, other, backend, 2)[1] for other in RECIPES if other != recipe}
-    return RequantStudy(
-        module=module,
-        synthetic=not checkpoint.has_weights,
-        source=source,
-        result=result,
-        stats=stats,
-        by_recipe=by_recipe,
-        close=look_closely(source, result.quantized, lambda *_: progress(3, 4)),
-        seconds=seconds,
-        agrees=None if result.backend == "reference" else _same_bytes(fused.quantized, plain.quantized),
+    ran = run_on(backend if wanted else "reference", baseline.device, convert)
+    versions = tuple(replace(each, matrix=each.matrix.to("cpu")) for each in ran.value[0])
+    histogram = count_errors(
+        baseline,
+        [each.matrix for each in versions],
+        unit=(unit := versions[0].figures.rms or 1.0),
+        spread=max(each.figures.rms_error for each in versions) / unit,
+        progress=lambda *_: progress(3, _STEPS),
     )
+    named = None if against is None else against.source
+    return RequantStudy(
+        module, not checkpoint.has_weights, named, baseline, versions, histogram, ran.value[1], ran.fallback
+    )
+
+
+def _if_used(recipe: str, to: str) -> str | None:
+    return recipe if to in ENCODINGS and ENCODINGS[to].takes_recipe else None
+
+
+def _overlaid(overlay: Overlay, to: str, recipe: str) -> list[tuple[str, str | None]]:
+    if overlay == "all recipes":
+        return [(to, each) for each in RECIPES if _if_used(each, to)]
+    widths = {"nothing": (), "4-bit formats": (4,), "all formats": (4, 8)}[overlay]
+    return [(name, _if_used(recipe, name)) for name, each in ENCODINGS.items() if each.scheme.bits in widths]
+
+
+def _as_stored(stored: Quantized, original: Quantized) -> Version:
+    return Version(stored, pool(differences(stored, original)))
+
+
+def _requantized(source: Quantized, to: str, recipe: str | None, backend: str) -> tuple[Version, str]:
+    result = requantize(source, to=to, recipe=recipe or "quark", backend=backend)
+    assert result.stats is not None
+    return Version(result.quantized, figures_of(result.stats), recipe, result.stats.clipped), result.backend
+
+
+def _timed(source: Quantized, to: str, recipe: str | None, backend: str) -> tuple[Version, KernelRun]:
+    top = source.rows(slice(CHECKED_ROWS))
+    fused, plain = (_requantized(top, to, recipe, name)[0].matrix for name in (backend, "reference"))
+    started = time.perf_counter()
+    version, ran_on = _requantized(source, to, recipe, backend)
+    seconds = time.perf_counter() - started  # Fetching the statistics has waited for the GPU.
+    return version, KernelRun(ran_on, seconds, None if ran_on == "reference" else _same_bytes(fused, plain))
 
 
 def _same_bytes(ours: Quantized, theirs: Quantized) -> bool:

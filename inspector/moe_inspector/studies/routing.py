@@ -67,6 +67,7 @@ def study_routing(
     *,
     traced: bool = False,
     router_format: str = "fp8-block",
+    recipe: str = "quark",
     backend: str = "auto",
     progress: Progress = no_progress,
 ) -> RoutingStudy:
@@ -91,8 +92,8 @@ def study_routing(
     timed = route(logits)
     routes, seconds = timed.value, time.perf_counter() - started
     progress(2, 3)
-    coarse = requantize(router.weight, to=router_format, stats=False, backend="reference").quantized.dequantize()
-    with_coarse_router = route(replace(router, weight=coarse).logits(inputs)).value
+    coarse = requantize(router.weight, to=router_format, recipe=recipe, stats=False, backend="reference").quantized
+    with_coarse_router = route(replace(router, weight=coarse.dequantize()).logits(inputs)).value
     return RoutingStudy(
         router=router,
         seeded_inputs=hidden_states is None,

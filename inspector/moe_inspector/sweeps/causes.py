@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.findings import Finding
-from moe_inspector.model import Group, Progress, SourceError, expected_sqnr
+from moe_inspector.model import Module, Progress, SourceError, expected_sqnr
 from moe_inspector.sweeps.result import Sweep
-from moe_inspector.sweeps.rows import MatrixRow
+from moe_inspector.sweeps.rows import ErrorFigures
 
 _PLAIN_DB = 44.0
 """What a few roundings to 16 bits leave."""
@@ -15,7 +15,7 @@ _MARGIN_DB = 6.0
 """Uneven columns, clipping and GPTQ each cost a dB or two more than rounding Gaussian weights does."""
 
 
-def is_far_below(row: MatrixRow, group: Group) -> bool:
+def is_far_below(row: ErrorFigures, group: Module) -> bool:
     due = expected_sqnr(group.stored, group.shape) if group.stored and group.stored.quantized else _PLAIN_DB
     return row.not_finite > 0 or row.sqnr_db < max((due or 0) - _MARGIN_DB, _MARGIN_DB / 2)
 

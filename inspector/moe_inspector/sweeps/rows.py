@@ -40,6 +40,16 @@ class ErrorFigures:
     """The number of weights that were left out because of a NaN or an infinity."""
     _sums: tuple[float, float, float] = field(repr=False)
 
+    @property
+    def rms(self) -> float:
+        """The root mean square of x."""
+        return math.sqrt(self._sums[0] / max(self.weights, 1))
+
+    @property
+    def rms_error(self) -> float:
+        """The root mean square of q - x."""
+        return math.sqrt(self._sums[1] / max(self.weights, 1))
+
     @staticmethod
     def of(
         signal: float, noise: float, drift: float, max_error: float, weights: int, not_finite: int

@@ -9,7 +9,7 @@ from functools import lru_cache
 import torch
 
 from moe_inspector.kernels.quantized import Quantized
-from moe_inspector.kernels.requant import measure
+from moe_inspector.kernels.requant import Stats, measure
 from moe_inspector.model import Projection, SourceError
 from moe_inspector.sweeps.rows import ErrorFigures, MatrixRow, Place, Skipped, pool
 from moe_inspector.weights.stored import NotAMatrix, StoredModule
@@ -52,8 +52,7 @@ class RequantTask(Task):
     def _measure(self) -> ErrorFigures:
         ran = measure(self.ours.matrix(), to=self.to, recipe=self.recipe, backend=self.backend)
         stats, self._fallback = ran.value, ran.fallback
-        drift = (stats.gain - 1) * stats.signal if stats.count else 0.0
-        return ErrorFigures.of(stats.signal, stats.noise, drift, stats.max_error, stats.count, stats.skipped)
+        return figures_of(stats)
 
 
 @dataclass
@@ -71,10 +70,15 @@ class ComparisonTask(Task):
         for projection, original in zip(projections, self.originals, strict=True):
             if (name := original.module.name) not in read:
                 read[name] = original.matrix()
-            parts += _differences(
+            parts += differences(
                 self.ours.projection_of(ours, projection), original.projection_of(read[name], projection)
             )
         return pool(parts)
+
+
+def figures_of(stats: Stats) -> ErrorFigures:
+    drift = (stats.gain - 1) * stats.signal if stats.count else 0.0
+    return ErrorFigures.of(stats.signal, stats.noise, drift, stats.max_error, stats.count, stats.skipped)
 
 
 @lru_cache(maxsize=16)
@@ -84,7 +88,7 @@ def _buffers(thread: int, size: int) -> list[torch.Tensor]:
         return [torch.empty(size, dtype=dtype, device="cpu") for dtype in (torch.float32, torch.float64, torch.float64)]
 
 
-def _differences(ours: Quantized, original: Quantized) -> Iterator[ErrorFigures]:
+def differences(ours: Quantized, original: Quantized) -> Iterator[ErrorFigures]:
     """Yield the error of each band of rows, since a whole large matrix in float64 would take gigabytes."""
     rows, columns = ours.shape
     step = max(1, _WEIGHTS_AT_ONCE // max(1, columns))

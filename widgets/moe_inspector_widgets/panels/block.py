@@ -4,7 +4,8 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, Report
 from moe_inspector.model import MXFP4, Progress
-from moe_inspector_widgets.controls import Controls, ModulePicker, dropdown
+from moe_inspector_widgets.controls import Controls, ModulePicker, dropdown, row
+from moe_inspector_widgets.linked import recipe_dropdown
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
@@ -20,12 +21,12 @@ class BlockPanel(Panel):
     """Shows 32 weights of one module in four formats, and the error that an outlier among them causes in the rest."""
 
     title = "Bits"
-    follows: ClassVar = {"module"}
+    follows: ClassVar = {"module", "recipe"}
 
     def _build(self) -> list[ipywidgets.Widget]:
         self._block: Block | None = None
         self._read_from: Checkpoint | None = None
-        self._picker = ModulePicker(lambda module: self._selection.update(finding=None, module=module))
+        self._picker = ModulePicker(self._selection.pick_module)
         self._row, self._index, self._position = (
             ipywidgets.BoundedIntText(description=words, max=31, layout={"width": "125px"})
             for words in ("Row", "Block", "Position")
@@ -35,8 +36,14 @@ class BlockPanel(Panel):
         self._view = dropdown("Show", ["figure", "codes and values", "bytes"])
         self._place = Controls(self._picker, self._row, self._index, on_change=self._redraw)
         self._live = Controls(self._outlier, self._position, self._view, on_change=self._status.guard(self._show_views))
-        self._summary, self._table, self._plot = Markup(), Markup(), Plot("mi-block")
-        return [self._place, self._live, self._status, self._summary, self._plot, self._table]
+        self._live.children += (recipe_dropdown(self._selection),)
+        self._summary, self._table, self._plot = Markup("mi-half"), Markup(), Plot("mi-half", "mi-block")
+        return [self._place, self._live, self._status, row(self._summary, self._plot), self._table]
+
+    def _follow(self, changed: set[str]) -> None:
+        if "checkpoint" in changed:
+            self._clear("")
+        super()._follow(changed)
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         module, last, self._block = self._selection.module_or_default(), self._block, None
@@ -48,16 +55,16 @@ class BlockPanel(Panel):
             self._row.max, self._index.max = (
                 max(0, count - 1) for count in (module.shape[0], MXFP4.grid_on(module.shape)[1])
             )
-        row, index = self._row.value, self._index.value
+        line, index = self._row.value, self._index.value
         matrix = last.matrix if last and last.matrix.module == module and self._read_from is checkpoint else None
         self._read_from = checkpoint
 
         def work(progress: Progress) -> "Block":
             from moe_inspector.studies.block import cut_block, load_matrix  # torch is slow to import.
 
-            return cut_block(matrix or load_matrix(checkpoint, module, progress), row, index)
+            return cut_block(matrix or load_matrix(checkpoint, module, progress), line, index)
 
-        self._status.run("Reading the weights", work, self._show)
+        self._status.run("Reading the weights", work, self._show, otherwise=lambda: self._clear(""))
 
     def _show(self, block: "Block") -> None:
         with self._live.quietly():
@@ -72,7 +79,8 @@ class BlockPanel(Panel):
         from moe_inspector.render.studies.block import block_bytes, block_summary, block_values
         from moe_inspector.studies.block import study_block
 
-        study = study_block(block, outlier=self._outlier.value or None, position=self._position.value)
+        outlier, recipe = self._outlier.value or None, self._selection.recipe
+        study = study_block(block, outlier=outlier, position=self._position.value, recipe=recipe)
         table = {"codes and values": block_values, "bytes": block_bytes}.get(self._view.value)
         self._summary.html, self._table.html = block_summary(study), table(study) if table else ""
         self._plot.show(None if table else block_figure(study))

@@ -4,125 +4,110 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, Module, Report
 from moe_inspector.forward.records import OutputError
-from moe_inspector.model import Error, Progress, UsageError
-from moe_inspector.render.studies.trace.page import output_error_html
-from moe_inspector_widgets.controls import (
-    RECIPE_NAMES,
-    TARGET_FORMATS,
-    Controls,
-    ModulePicker,
-    backend_dropdown,
-    button,
-    checkbox,
-    dropdown,
-    row,
+from moe_inspector.model import Error, Progress
+from moe_inspector_widgets.controls import Controls, ModulePicker, box, button, dropdown
+from moe_inspector_widgets.linked import (
+    device_dropdown,
+    measure_dropdown,
+    naming_the_device,
+    recipe_dropdown,
+    show_if,
+    uses_recipe,
 )
-from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.original import OriginalBox
 from moe_inspector_widgets.panels.panel import Panel
-from moe_inspector_widgets.plot import Plot
+from moe_inspector_widgets.panels.requant_views import RequantViews, Results
+from moe_inspector_widgets.selection import MEASURE, NAME_THE_ORIGINAL
 
 if TYPE_CHECKING:
-    from moe_inspector.studies.requant import RequantStudy
+    from moe_inspector.tracing import Trace
 
 _UNTRACED = "Run the Trace tab, and this one also shows the error of the expert's output on real text."
+_OVERLAYS = ("nothing", "4-bit formats", "all formats", "all recipes")
 
 
 class RequantPanel(Panel):
-    """Shows the error of converting one module to another format, and can save the result."""
+    """Shows the error of one module, converted to another format or against its original, and can save a conversion."""
 
     title = "Requant"
-    follows: ClassVar = {"module", "trace"}
+    follows: ClassVar = {"module", "trace", "backend", *MEASURE}
 
     def _build(self) -> list[ipywidgets.Widget]:
-        guard = self._status.guard
-        self._study: RequantStudy | None = None
-        self._picker = ModulePicker(lambda module: self._selection.update(finding=None, module=module))
-        self._to, self._recipe, self._backend = (
-            dropdown("To", TARGET_FORMATS),
-            dropdown("Recipe", RECIPE_NAMES),
-            backend_dropdown(),
-        )
-        self._all_recipes, self._log = checkbox("Overlay all recipes"), checkbox("Log scale")
-        self._tp = dropdown("Split for TP", [1, 2, 4, 8, 16], value=4)
-        self._path = ipywidgets.Text("requantized.safetensors", description="File")
-        self._tiles, self._recipes, self._split = Markup(), Markup(), Markup()
-        self._output = Markup("mi-output-error")
-        self._plots = [Plot("mi-half", f"mi-{name}") for name in ("error-histogram", "values", "codes", "error-map")]
-        self._log.observe(guard(self._show_views), "value")
-        self._options = Controls(
-            self._picker, self._to, self._recipe, self._backend, self._all_recipes, on_change=self._redraw
-        )
-        self._options.children += (self._log,)
-        saving = row(self._path, button("Save", guard(self._save)))
-        below = Controls(self._tp, saving, on_change=guard(self._show_views))
-        return [
-            self._options,
-            self._status,
-            self._tiles,
-            self._output,
-            self._recipes,
-            row(*self._plots),
-            below,
-            self._split,
-        ]
+        selection = self._selection
+        self._picker = ModulePicker(selection.pick_module)
+        self._measure, self._recipe = measure_dropdown(selection), recipe_dropdown(selection)
+        self._device, self._overlay = device_dropdown(selection), dropdown("Overlay", _OVERLAYS)
+        purpose = "the folder or Hub id that it was made from"
+        self._original = OriginalBox(selection, self._status, purpose, self._redraw)
+        self._again = button("Run again", self._redraw)
+        self._views = RequantViews(selection, self._status, Controls(self._overlay, on_change=self._redraw))
+        inputs = (self._picker, self._measure, self._original, self._recipe, self._device, self._again)
+        return [box(ipywidgets.HBox, "mi-controls", *inputs), self._status, self._views]
 
     def _follow(self, changed: set[str]) -> None:
-        if "trace" in changed and (trace := self._selection.trace) is not None and trace.to in TARGET_FORMATS:
-            with self._options.quietly():
-                self._to.value, self._recipe.value = trace.to, trace.recipe or self._recipe.value
+        if "checkpoint" in changed:
+            self._views.show(None)
         super()._follow(changed)
+        if changed & {"report", "tab"} and (self._alone or self._selection.tab == self.title):
+            self._views.split.follow_launch()
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
-        module, self._study = self._selection.module_or_default(), None
+        selection, module = self._selection, self._selection.module_or_default()
+        original = selection.original if selection.compares else None
+        self._arrange()
         if module is None:
-            self._clear("This source has no matrix in a format that we can read.")
+            self._show_none("This source has no matrix in a format that we can read.")
             return
         self._picker.show(checkpoint, module)
-        self._recipe.disabled = self._all_recipes.disabled = not self._to.value.startswith("mx")
-        options = {"to": self._to.value, "recipe": self._recipe.value, "backend": self._backend.value}
-        all_recipes = self._all_recipes.value
+        if selection.compares and not self._original.is_current:
+            self._views.show(None)
+            self._original.resolve(lambda: self._redraw() if selection.original is original else None)
+        elif selection.compares and original is None:
+            self._show_none(f"{NAME_THE_ORIGINAL} Or choose a format under Measure.")
+        else:
+            self._study(checkpoint, module, original)
 
-        def work(progress: Progress) -> "tuple[RequantStudy, OutputError | str]":
+    def _arrange(self) -> None:
+        selection, requantizes = self._selection, self._overlay.value != _OVERLAYS[0]
+        show_if(self._original, selection.compares)
+        show_if(self._recipe, uses_recipe(selection) or self._overlay.value.endswith("formats"))
+        show_if(self._device, requantizes or not selection.compares)
+        show_if(self._again, False)
+
+    def _show_none(self, note: str) -> None:
+        self._views.show(None)
+        self._status.cancel(note=note)
+
+    def _study(self, checkpoint: Checkpoint, module: Module, original: Checkpoint | None) -> None:
+        selection, overlay = self._selection, self._overlay.value
+        options, trace = {"to": selection.to, "recipe": selection.recipe, "backend": selection.backend}, selection.trace
+        has_output = not self._alone and module.role == "routed" and checkpoint.has_weights and original is None
+
+        def work(progress: Progress) -> Results:
             from moe_inspector.studies.requant import study_requant  # torch is slow to import.
+            from moe_inspector.studies.requant_views import look_closely
 
-            study = study_requant(checkpoint, module, all_recipes=all_recipes, progress=progress, **options)
-            return study, "" if study.synthetic else self._output_error(module, options)
+            with naming_the_device():
+                study = study_requant(
+                    checkpoint, module, against=original, overlay=overlay, progress=progress, **options
+                )
+            look = look_closely(study.baseline, study.subject.matrix, lambda *_: progress(3, 4))
+            return Results(study, look, _output_error(trace, module, options) if has_output else "", overlay)
 
-        self._status.run("Requantizing", work, self._show)
+        def give_up() -> None:
+            self._views.show(None)
+            show_if(self._again, True)
 
-    def _output_error(self, module: Module, options: dict[str, str]) -> OutputError | str:
-        """The error of a routed expert's output on the traced text, or why there is none to show."""
-        if self._alone or module.role != "routed":
-            return ""
-        if (trace := self._selection.trace) is None:
-            return _UNTRACED
-        try:
+        self._views.saving.withhold()
+        self._status.run("Comparing" if original else "Requantizing", work, self._views.show, otherwise=give_up)
+
+
+def _output_error(trace: "Trace | None", module: Module, options: dict[str, str]) -> OutputError | str:
+    """The error of a routed expert's output on the traced text, or why there is none to show."""
+    if trace is None:
+        return _UNTRACED
+    try:
+        with naming_the_device():
             return trace.output_error(module, **options)
-        except Error as error:
-            return str(error)
-
-    def _show(self, results: "tuple[RequantStudy, OutputError | str]") -> None:
-        self._study, self._output.html = results[0], output_error_html(results[1])
-        self._show_views()
-
-    def _show_views(self, _change: object = None) -> None:
-        if (study := self._study) is None:
-            return
-        from moe_inspector.render.figures import requant as figures
-        from moe_inspector.render.studies import tables, tiles
-
-        self._tiles.html = tiles.requant_tiles(study)
-        self._recipes.html, self._split.html = tables.recipe_table(study), tables.split_table(study, self._tp.value)
-        self._plots[0].show(figures.error_histogram(study, log=self._log.value))
-        for plot, draw in zip(
-            self._plots[1:], (figures.values_figure, figures.codes_figure, figures.error_map), strict=True
-        ):
-            plot.show(draw(study))
-
-    def _save(self) -> None:
-        if self._study is None or self._study.synthetic:
-            raise UsageError("Only a result from real weights can be saved. Open the checkpoint's folder or Hub id.")
-        module, path = self._study.module, self._path.value
-        name = module.name if module.experts is None else f"{module.name}.{module.expert}"
-        self._study.result.quantized.save(path, name=name)
-        self._status.cancel(note=f"Saved {path}.")
+    except Error as error:
+        return str(error)

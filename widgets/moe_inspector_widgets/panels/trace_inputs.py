@@ -1,31 +1,42 @@
 """The Trace panel's inputs, and the call that they stand for."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 import ipywidgets
 
-from moe_inspector_widgets.controls import RECIPE_NAMES, TARGET_FORMATS, Controls, dropdown
+from moe_inspector_widgets.controls import Controls, dropdown
+from moe_inspector_widgets.linked import (
+    Linked,
+    choose_measure,
+    device_dropdown,
+    measure_options,
+    measured,
+    recipe_dropdown,
+    show_if,
+)
 from moe_inspector_widgets.original import OriginalBox
+from moe_inspector_widgets.paths import typed_source
+from moe_inspector_widgets.selection import Selection
 
-ALONE, AGAINST = "alone", "against"
-_MODES = [
-    ("by itself", ALONE),
-    ("against the original", AGAINST),
-    *((f"requant to {name}", name) for name in TARGET_FORMATS),
-]
+ALONE = "alone"
 
 
 class TraceInputs(Controls):
-    """What to trace, and on which text. It shows only the inputs that the chosen comparison uses."""
+    """What to trace, and on which text. It traces the model by itself until some tab is asked for a comparison."""
 
-    def __init__(self, original: OriginalBox, run: ipywidgets.Button, on_change: Callable[[], None]) -> None:
-        self.original = original
-        self.mode, self.recipe = dropdown("Trace", _MODES), dropdown("Recipe", RECIPE_NAMES)
+    def __init__(
+        self, selection: Selection, original: OriginalBox, run: ipywidgets.Button, on_change: Callable[[], None]
+    ) -> None:
+        self._selection, self._on_change, self._is_alone = selection, on_change, True
+        selection.watch(self._follow)
+        modes = [("by itself", ALONE), *measure_options()]
+        self.mode = Linked(
+            selection, "Trace", modes, lambda: ALONE if self._is_alone else measured(selection), self._set
+        )
+        self.original, self.recipe, self.device = original, recipe_dropdown(selection), device_dropdown(selection)
         self.quantize = dropdown("Quantize", [("the experts", "experts"), ("also attention and dense MLPs", "all")])
-        self.device = dropdown("Device", [("best available", "auto"), ("CPU", "cpu"), ("GPU", "gpu")])
-        self.device.layout.display = None if find_spec("triton") else "none"
+        self.keep_by = dropdown("Keep layers by", [("added error", "error"), ("KL (slow)", "kl")])
         self.text = ipywidgets.Textarea(
             description="Text", placeholder="optional: your own, in place of ours", rows=1, layout={"flex": "3 1 45%"}
         )
@@ -33,29 +44,41 @@ class TraceInputs(Controls):
         self.tokenizer = ipywidgets.Text(
             description="Tokenizer", placeholder="optional: a folder or Hub id", layout={"flex": "1 1 260px"}
         )
-        texts = (self.text, self.tokens, self.tokenizer)
-        options = (self.recipe, self.quantize, self.device)
-        super().__init__(*texts, self.mode, *options, on_change=on_change)
-        rows = (texts, (self.mode, original, *options, run))
+        texts, options = (self.text, self.tokens, self.tokenizer), (self.quantize, self.keep_by)
+        super().__init__(*texts, *options, on_change=on_change)
+        rows = (texts, (self.mode, original, self.recipe, *options, self.device, run))
         self.children = [ipywidgets.HBox(row, _dom_classes=["mi-controls"], layout={"width": "100%"}) for row in rows]
-        self.mode.observe(lambda _: self._arrange(), "value")
         self._arrange()
 
     @property
-    def options(self) -> dict[str, Any]:
-        """The arguments of `moe_inspector.trace` that decide its result. `against` is as it was typed."""
-        mode, text = self.mode.value, self.text.value
-        options = {
-            "text": text if text.strip() else None,
-            "tokens": self.tokens.value,
-            "tokenizer": self.tokenizer.value.strip() or None,
-        }
-        if mode in (ALONE, AGAINST):
-            return options | ({"against": self.original.value.strip()} if mode == AGAINST else {})
-        recipe = {"recipe": self.recipe.value} if mode.startswith("mx") else {}
-        return options | {"to": mode, "quantize": self.quantize.value} | recipe
+    def compares(self) -> bool:
+        return self._selection.compares and not self._is_alone
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `moe_inspector.trace` that decide its result."""
+        text, measure = self.text.value, {} if self._is_alone else self._selection.measure.arguments
+        if "to" in measure:
+            measure |= {"quantize": self.quantize.value, "keep_by": self.keep_by.value}
+        tokenizer = typed_source(self.tokenizer.value) or None
+        return measure | {"text": text if text.strip() else None, "tokens": self.tokens.value, "tokenizer": tokenizer}
+
+    def _set(self, mode: str) -> None:
+        self._is_alone = mode == ALONE
+        if not self._is_alone:
+            choose_measure(self._selection, mode)
+        self._arrange()
+        self._on_change()
+
+    def _follow(self, changed: set[str]) -> None:
+        if "checkpoint" in changed and "compares" in changed and not self._selection.compares:
+            self._is_alone = True  # The original has gone with its checkpoint, and nobody has asked for a requant.
+        elif changed & {"to", "recipe", "compares"} or ("original" in changed and self._selection.original):
+            self._is_alone = False
+        self._arrange()
 
     def _arrange(self) -> None:
-        options = self.options
-        for name, control in (("against", self.original), ("recipe", self.recipe), ("quantize", self.quantize)):
-            control.layout.display = None if name in options else "none"
+        arguments = self.arguments
+        show_if(self.original, self.compares)
+        for name in ("recipe", "quantize", "keep_by"):
+            show_if(getattr(self, name), name in arguments)

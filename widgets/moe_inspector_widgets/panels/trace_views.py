@@ -11,6 +11,7 @@ from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
+_NO_LAYER = -1
 _MEASURES = [("error", "expert_errors"), ("tokens", "loads")]
 
 
@@ -19,7 +20,7 @@ class TraceViews(ipywidgets.VBox):
 
     def __init__(self, selection: Selection, status: Status, *, linked: bool) -> None:
         self._selection, self._linked, guard = selection, linked, status.guard
-        self._summary, self._details = Markup("mi-trace-summary", tab=selection.open_tab), Markup()
+        self._summary, self._details = Markup("mi-half", "mi-trace-summary", tab=selection.open_tab), Markup()
         self._picked, self._links = Markup("mi-picked"), Markup(tab=selection.open_tab)
         self._layers = Plot("mi-half", "mi-trace-layers", on_click=guard(lambda layer, _: self._pick(layer)))
         self._experts = Plot("mi-half", "mi-trace-experts", on_click=guard(lambda x, y: self._pick(y, x)))
@@ -31,8 +32,8 @@ class TraceViews(ipywidgets.VBox):
         self._expert.observe(guard(lambda change: self._pick(self._layer.value, change.new)), "value")
         self._measure.observe(guard(lambda _: self.show()), "value")
         picker = box(ipywidgets.HBox, "mi-controls", self._layer, self._expert, self._measure)
-        answer = row(column("mi-picker", picker, self._links), self._picked)
-        children = [self._summary, answer, row(self._layers, self._experts), self._details]
+        above = row(self._summary, column("mi-half mi-below", picker, self._picked, self._links))
+        children = [above, row(self._layers, self._experts), self._details]
         super().__init__(children, _dom_classes=["mi-column"], layout={"display": "none"})
 
     def show(self) -> None:
@@ -48,7 +49,7 @@ class TraceViews(ipywidgets.VBox):
         has_errors = any(each.expert_errors for each in trace.layers)
         self._summary.html, self._details.html = page.summary_html(trace, linked=self._linked), page.details_html(trace)
         self._picked.html = page.picked_html(trace, selected, module)
-        self._links.html = page.links_html(selected) if self._linked else ""
+        self._links.html = page.links_html(selected, self._selection.requant_link) if self._linked else ""
         self._layers.show(layers_figure(trace, selected))
         self._experts.show(experts_figure(trace, self._measure.value if has_errors else "loads", selected, expert))
         self._measure.layout.display = None if has_errors else "none"
@@ -57,15 +58,22 @@ class TraceViews(ipywidgets.VBox):
             f"{each.layer} ({mark})" if (mark := words.mark(trace, each)) else str(each.layer) for each in trace.layers
         ]
         options = tuple(zip(names, (each.layer for each in trace.layers), strict=True))
+        options = (("choose…", _NO_LAYER),) * (selected is None) + options
         self._is_showing = True
         try:
             if options != self._layer.options:
                 self._layer.options = options
-            self._layer.value = selected and selected.layer
+            self._layer.value = selected.layer if selected else _NO_LAYER
             self._expert.max = max(len(selected.loads) - 1 if selected else 0, expert or 0)
             self._expert.value = expert or 0
         finally:
             self._is_showing = False
+
+    def start_at_the_worst(self) -> None:
+        """Unless something is selected, select the layer that hurts most, or else the first that has experts."""
+        if (trace := self._selection.trace) and self._selection.module is None and self._selection.finding is None:
+            first = trace.worst_layer or next((each for each in trace.layers if each.loads), None)
+            self._pick(first.layer if first else None)
 
     def _pick(self, layer: int | None, expert: int | None = None) -> None:
         checkpoint, trace = self._selection.checkpoint, self._selection.trace
@@ -74,4 +82,4 @@ class TraceViews(ipywidgets.VBox):
         for each in trace.layers:
             if each.layer == layer:
                 module = module_at(checkpoint, each, expert if each.loads else None)
-                self._selection.update(finding=None, module=module)
+                self._selection.pick_module(module)

@@ -12,6 +12,11 @@ def is_cut_along_inputs(module: Module) -> bool:
     return module.projection in _ROW_PARALLEL
 
 
+def is_replicated(module: Module) -> bool:
+    """Whether every rank holds the whole matrix."""
+    return module.role == "router" or module.projection in _REPLICATED
+
+
 def split_size(group: Group) -> int:
     """The length of the axis that tensor parallelism cuts."""
     if is_cut_along_inputs(group):

@@ -1,6 +1,8 @@
 """What every figure shares."""
 
 import html
+import math
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -28,6 +30,42 @@ def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
 def whole_ticks(title: str, count: int) -> dict[str, Any]:
     """The settings of an axis that counts layers or experts, so that no tick falls between two."""
     return {"title": title, "tickformat": "d"} | ({"dtick": 1} if count <= 16 else {})
+
+
+def log_ticks(values: Iterable[float | None], *, most: int = 6, as_share: bool = False) -> dict[str, Any]:
+    """The settings of a log axis for these values. Left alone, Plotly labels 20 and 500 as a bare 2 and 5."""
+    known = [value for value in values if value is not None and 0 < value < math.inf] or [1.0]
+    low, high = math.floor(math.log10(min(known))), math.ceil(math.log10(max(known)))
+    low -= low == high
+    stride = math.ceil((high - low) / (most - 1))
+    steps = (1, 2, 5) if 3 * (high - low) < most else (1,)
+    ticks = [step * 10.0**power for power in range(low, high + stride, stride) for step in steps]
+    first = max((tick for tick in ticks if tick <= min(known)), default=ticks[0])
+    last = min((tick for tick in ticks if tick >= max(known) and tick > first), default=ticks[-1])
+    first = ticks[-2] if first == last else first
+    margin = 0.06 * math.log10(last / first)
+    return {
+        "type": "log",
+        "tickvals": ticks,
+        "ticktext": [f"{_in_full(100 * tick)}%" if as_share else _in_full(tick) for tick in ticks],
+        "range": [math.log10(first) - margin, math.log10(last) + margin],
+    }
+
+
+def _in_full(value: float) -> str:
+    return f"{value:,.0f}" if 1 <= value < 1e6 else f"{value:.3g}".replace("e+0", "e").replace("e-0", "e-")
+
+
+def rings(cells: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+    """Marks around selected cells. One colour vanishes on some part of a colour scale, and white on black cannot."""
+    place = {"x": [x for x, _ in cells], "y": [y for _, y in cells]}
+    dots = {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "cliponaxis": False} | place
+    return [
+        dots
+        | {"name": name, "marker": {"symbol": "circle-open", "size": 17, "color": colour, "line": {"width": width}}}
+        for name, colour, width in (("around selected", "black", 6), ("selected", "white", 2.5))
+        if cells
+    ]
 
 
 def figure(traces: list[Any], *, title: str | None = None, height: int = 280, **layout: Any) -> go.Figure:

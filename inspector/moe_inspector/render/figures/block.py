@@ -50,6 +50,8 @@ def block_figure(study: BlockStudy) -> go.Figure:
     title = f"Bars: the {'synthetic ' * study.block.matrix.synthetic}values. Dots: what each format keeps of them."
     if study.outlier:
         title += (
-            f" The orange outlier is {study.values[study.position]:.3g}" + ", off the scale" * (study.outlier > 2) + "."
+            f"<br>The orange outlier is {study.values[study.position]:.3g}"
+            + ", off the scale" * (study.outlier > 2)
+            + "."
         )
-    return figure(traces, title=title, height=420, bargap=0.25, margin={"l": 10, "r": 10, "t": 56, "b": 10}, **layout)
+    return figure(traces, title=title, height=350, bargap=0.25, margin={"l": 10, "r": 10, "t": 66, "b": 10}, **layout)

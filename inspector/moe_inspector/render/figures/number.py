@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from moe_inspector.codecs.elements import FLOAT_FORMATS
-from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figure
+from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figure, log_ticks
 from moe_inspector.render.studies.number import spell_briefly
 from moe_inspector.studies.number import finite_values
 
@@ -44,8 +44,9 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
         "range": [-0.6, 1.1],
         "fixedrange": True,
     }
-    decades = math.log10(positive[-1] / positive[0])
-    steps = {"tickvals": positive} if decades < 2 else {"dtick": math.ceil(decades / 12)}
+    steps = log_ticks(positive, most=13)
+    if len(values) < 16:
+        steps |= {"tickvals": positive, "ticktext": [f"{each:g}" for each in positive], "range": None}
     line = {"showgrid": False, "fixedrange": True, "exponentformat": "power"}
     in_range = typed is None or not math.isfinite(typed) or abs(typed) <= 2 * values[-1]
     # Powers of two crowd at the low end of a linear axis, where their labels would collide.
@@ -58,9 +59,7 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},
         margin={"l": 20, "r": 20, "t": 30, "b": 10},
         xaxis=axis("every value, to scale" if near is values else "the nearest values, to scale", **line, **ticks),
-        xaxis2=axis(
-            f"every {'power of two' if thinned else 'magnitude'}, log scale", type="log", anchor="y2", **line, **steps
-        ),
+        xaxis2=axis(f"every {'power of two' if thinned else 'magnitude'}, log scale", anchor="y2", **line, **steps),
         yaxis=level | {"domain": [0.68, 1]},
         yaxis2=level | {"domain": [0, 0.3]},
     )

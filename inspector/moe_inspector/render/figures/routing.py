@@ -4,14 +4,15 @@ import plotly.graph_objects as go
 import torch
 
 from moe_inspector.render.base.palette import SEVERITY_COLOURS
-from moe_inspector.render.figures.base import SERIES, STRONG, axis, bars, centres, figure
+from moe_inspector.render.figures.base import SERIES, STRONG, axis, bars, centres, figure, rings
 from moe_inspector.studies.routing import Disturbance, RoutingStudy
 
 _BINS = 81
+_HEIGHT = 230
 _SHADES = (SERIES[0], SERIES[4])
 
 
-def load_figure(study: RoutingStudy) -> go.Figure:
+def load_figure(study: RoutingStudy, selected: int | None = None) -> go.Figure:
     """Plot the tokens per expert. Expert groups alternate in shade, and are labelled with their share of the load."""
     load, groups = study.load.tolist(), study.router.routing.groups
     size, even = len(load) // groups, sum(load) / len(load)
@@ -34,14 +35,17 @@ def load_figure(study: RoutingStudy) -> go.Figure:
         }
         for group in range(groups if 1 < groups <= 16 else 0)
     ]
+    ringed = [(expert, tokens) for expert, tokens in enumerate(load) if expert == selected]
     line = {"color": STRONG, "dash": "dash"}
     return figure(
-        [bars(list(range(len(load))), load, shades, "expert %{x}: %{y} tokens"), dead],
+        [bars(list(range(len(load))), load, shades, "expert %{x}: %{y} tokens"), dead, *rings(ringed)],
         title=f"Load per expert{' and group' * (groups > 1)}{_origin(study)}",
         xaxis=axis("expert (dashed: an even load)", showgrid=False),
         yaxis=axis("tokens", range=[0, 1.18 * max(load)]),
         shapes=[{"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": even, "y1": even, "line": line}],
         annotations=shares,
+        hovermode="x",
+        height=_HEIGHT,
         bargap=0.15 if len(load) <= 64 else 0,
     )
 
@@ -53,6 +57,7 @@ def margin_figure(study: RoutingStudy) -> go.Figure:
         title=f"Margin to the first expert left out{_origin(study)}",
         xaxis=axis("difference in score; small margins flip easily", exponentformat="e"),
         yaxis=axis("tokens"),
+        height=_HEIGHT,
     )
 
 
@@ -72,6 +77,7 @@ def _errors(disturbance: Disturbance, title: str, colour: str) -> go.Figure:
         title=title,
         xaxis=axis("error in a chosen expert's weight", exponentformat="e"),
         yaxis=axis("weights"),
+        height=_HEIGHT,
     )
 
 

@@ -8,11 +8,11 @@ import plotly.graph_objects as go
 
 from moe_inspector.forward.records import LayerRow, Measurements
 from moe_inspector.render.base.palette import SEVERITY_COLOURS
-from moe_inspector.render.figures.base import SELECTED, SERIES, axis, figure, whole_ticks
+from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figure, log_ticks, rings, whole_ticks
 from moe_inspector.render.studies.trace import words
 from moe_inspector.studies.trace import over_even
 
-_HEIGHT = 340
+_HEIGHT = 310
 _HEADING = 0.1
 """The share of the height that each strip's heading takes."""
 _ABOVE = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "yanchor": "bottom", "showarrow": False}
@@ -41,8 +41,12 @@ def layers_figure(trace: Measurements, selected: LayerRow | None = None) -> go.F
         traces += [each | {"yaxis": f"y{suffix}"} for each in (_hover(trace, strip), *strip.traces)]
         notes.append(_ABOVE | {"text": strip.heading, "y": top})
         top = domain[0]
-    band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": SELECTED, "opacity": 0.16}
-    span = {"x0": selected.layer - 0.5, "x1": selected.layer + 0.5, "line": {"width": 0}} if selected else None
+    band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": FAINT, "layer": "below"}
+    span = (
+        {"x0": selected.layer - 0.5, "x1": selected.layer + 0.5, "line": {"width": 1, "color": STRONG}}
+        if selected
+        else None
+    )
     return figure(
         traces,
         height=_HEIGHT,
@@ -89,14 +93,9 @@ def experts_figure(
     }
     first = trace.not_finite
     crosses = [(first.expert, first.layer)] if first and first.expert is not None else []
-    rings = [(expert, selected.layer)] if selected and expert is not None else []
-    ring = {"symbol": "circle-open", "size": 18, "color": SELECTED, "line": {"width": 3}}
-    dots = {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "cliponaxis": False}
-    marks = [
-        dots | {"name": name, "x": [x for x, _ in at], "y": [y for _, y in at], "marker": marker}
-        for name, at, marker in ((words.NOT_FINITE, crosses, _CROSS), ("selected", rings, ring))
-        if at
-    ]
+    cross = {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "cliponaxis": False, "marker": _CROSS}
+    marks = [cross | {"name": words.NOT_FINITE, "x": [x], "y": [y]} for x, y in crosses]
+    marks += rings([(expert, selected.layer)] if selected and expert is not None else [])
     return figure(
         [heatmap, *marks],
         title=f"{'Tokens' if is_load else 'Added error'} by layer and expert (empty: not reached)",
@@ -115,18 +114,24 @@ def _strips(trace: Measurements) -> list[_Strip]:
         return shared | {"type": kind} | (mode if kind == "scatter" else {"marker": {"color": colour}})
 
     shares = {"tickformat": "~%", "rangemode": "nonnegative"}
+    rms, peak = (
+        series(lambda r: r.rms, "rms", SERIES[2], "scatter"),
+        series(lambda r: r.peak, "peak", SERIES[3], "scatter"),
+    )
+    peak["marker"] |= {"symbol": "triangle-up", "size": 7}
     sizes = _Strip(
-        f"Size of the output: {_key('rms', SERIES[2])} and {_key('peak', SERIES[3])}",
+        f"Size of the output, log scale: {_key('●', 'rms', SERIES[2])} and {_key('▲', 'peak', SERIES[3])}",
         2,
-        [series(lambda r: r.rms, "rms", SERIES[2], "scatter"), series(lambda r: r.peak, "peak", SERIES[3], "scatter")],
-        {"type": "log", "exponentformat": "SI", "minorloglabels": "complete"},
+        [rms, peak],
+        log_ticks(rms["y"] + peak["y"], most=3 if words.compares(trace) else 7),
     )
     if not words.compares(trace):
         busiest = series(over_even, "busiest", SERIES[0], "bar")
         return [_crossed(trace, sizes), _Strip("The busiest expert's load over an even share", 1, [busiest], {})]
     added, kept = series(lambda r: r.added_error, "added", SERIES[0], "bar"), trace.keep.layers if trace.keep else ()
     added["marker"]["color"] = [SERIES[1] if row.layer in kept else SERIES[0] for row in trace.layers]
-    heading = "Error that each layer adds" + f" ({_key('worth keeping', SERIES[1])})" * bool(kept)
+    added["marker"]["pattern"] = {"shape": ["/" * (row.layer in kept) for row in trace.layers], "fillmode": "overlay"}
+    heading = "Error that each layer adds" + f" ({_key('▨', 'worth keeping', SERIES[1])})" * bool(kept)
     carried = series(lambda r: r.carried_error, "carried", SERIES[0], "scatter")
     rerouted = series(lambda r: r.rerouted, "rerouted", SERIES[4], "bar")
     return [
@@ -177,5 +182,5 @@ def _about_cell(row: LayerRow, expert: int) -> str:
     return f"<b>layer {row.layer}, expert {expert}</b><br>{about}" if about else f"<b>layer {row.layer}</b><br>dense"
 
 
-def _key(name: str, colour: str) -> str:
-    return f'<span style="color:{colour}">■</span> {name}'
+def _key(sign: str, name: str, colour: str) -> str:
+    return f'<span style="color:{colour}">{sign}</span> {name}'

@@ -4,7 +4,7 @@ import math
 
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.studies.number import spell, spell_briefly
-from moe_inspector.studies.block import RECIPE, BlockStudy, Encoded
+from moe_inspector.studies.block import BlockStudy, Encoded
 
 _SHARED_BY = {
     "mxfp4": "these 32 values",
@@ -17,7 +17,7 @@ _SHARED_BY = {
 def block_summary(study: BlockStudy) -> str:
     """An HTML table of each format's scale and error on the block."""
     rows = [(each, _SHARED_BY[each.encoded.scheme.name], _scale(each.encoded)) for each in study.conversions]
-    return fragment("block", study=study, block=study.block, rows=rows, recipe=RECIPE)
+    return fragment("block", study=study, block=study.block, rows=rows, recipe=study.recipe)
 
 
 def block_bytes(study: BlockStudy) -> str:

@@ -51,23 +51,25 @@ def sweep_tiles(sweep: Sweep) -> str:
     tiles = [("pooled SQNR", decibels(pooled), "All measured weights as one matrix. Each bit gives about 6 dB.")]
     tiles += [(ROLES[role], decibels(figures), "The SQNR of this role.") for role, figures in sweep.by_role.items()]
     tiles += [("gain", f"{pooled.gain:.4f}", "Below 1, the weights shrank on average.")]
+    tiles += [("suspect", f"{len(sweep.suspects):,}", _suspects(sweep))] * bool(sweep.suspects)
     tiles += [("skipped", f"{len(sweep.skipped):,}", "Listed below, with the reasons.")] * bool(sweep.skipped)
     note = f"Measured {extent(sweep)}, {_question(sweep)}." + " Empty cells were not read." * sweep.sampled
+    if sweep.to is not None and pooled.sqnr_db == math.inf:
+        note += f" {sweep.to} holds these values exactly. To see what was lost before, measure against the original."
     return fragment("tiles", tiles=tiles, notes=[note], warning=sweep.fallback)
 
 
 def causes_html(sweep: Sweep) -> str:
-    """What explains the suspect rows, with its pictures. Empty if there are none."""
-    if not sweep.suspects:
-        return ""
-    return fragment("causes", sweep=sweep, heading=_suspects(sweep), remainder=_unexplained(sweep))
+    """What explains the suspect rows, with its pictures, and the skipped matrices. Empty if there are neither."""
+    remainder, skipped = _unexplained(sweep), _skipped(sweep)
+    return fragment("causes", sweep=sweep, heading=_suspects(sweep), remainder=remainder, skipped=skipped).strip()
 
 
 def worst_table(sweep: Sweep, rows: Sequence[MatrixRow], selected: MatrixRow | None) -> str:
-    """An HTML table of these rows, and the skipped matrices. A click on a line sends its position in `rows`."""
-    lines = [(_name(row), (row.scheme, *_cells(row), *_cause_cell(sweep, row)), row is selected) for row in rows]
-    headings = (_worst_heading(sweep), "stored", *_HEADINGS, *["cause"] * bool(sweep.suspects))
-    return fragment("sweep", headings=headings, lines=lines, skipped=_skipped(sweep))
+    """An HTML table of these rows. A click on a line sends its position in `rows`."""
+    lines = [(_name(row), (row.scheme, *_cells(row)[:2], *_cause_cell(sweep, row)), row is selected) for row in rows]
+    headings = (_worst_heading(sweep), "stored", *_HEADINGS[:2], *["cause"] * bool(sweep.suspects))
+    return fragment("sweep", headings=headings, lines=lines)
 
 
 def _causes_text(sweep: Sweep) -> Iterator[RenderableType]:
@@ -101,12 +103,13 @@ def _unexplained(sweep: Sweep) -> str:
 
 def _cause_cell(sweep: Sweep, row: MatrixRow) -> list[str]:
     if row.cause is not None:
-        return [f"cause {row.cause + 1} above" if len(sweep.causes) > 1 else "see above"]
+        return [sweep.causes[row.cause].rule]
     return ["not found" * row.is_suspect] * bool(sweep.suspects)
 
 
 def _question(sweep: Sweep) -> str:
-    return f"against {sweep.against}" if sweep.to is None else f"requantized to {sweep.to} (recipe {sweep.recipe})"
+    recipe = f" (recipe {sweep.recipe})" if sweep.recipe else ""
+    return f"against {sweep.against}" if sweep.to is None else f"requantized to {sweep.to}{recipe}"
 
 
 def _worst_heading(sweep: Sweep) -> str:

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from moe_inspector.render.base.html import fragment
-from moe_inspector.studies.requant import CHECKED_ROWS, RequantStudy
 from moe_inspector.studies.routing import RoutingStudy
 
 _REROUTED = "The share of tokens that get another set of experts."
-_AGREEMENT = {True: "same bytes", False: "DIFFERENT BYTES", None: "is the reference"}
 
 
 class Tile(NamedTuple):
@@ -16,25 +14,6 @@ class Tile(NamedTuple):
     name: str
     value: str
     meaning: str
-
-
-def requant_tiles(study: RequantStudy) -> str:
-    stats, module = study.stats, study.module
-    tiles = [
-        Tile("SQNR", f"{stats.sqnr_db:.2f} dB", "Signal power over error power. Each extra bit gives about 6 dB."),
-        Tile("gain", f"{stats.gain:.4f}", "Below 1, the weights shrank on average."),
-        Tile("largest error", f"{stats.max_error:.3g}", "In the weights' own units."),
-        Tile("clipped", f"{stats.clipped / max(stats.count, 1):.2%}", "Weights beyond what their block can hold."),
-        Tile(f"time on {study.result.backend}", _duration(study.seconds), "The kernel and its statistics alone."),
-        Tile("against the reference", _AGREEMENT[study.agrees], f"On the first {CHECKED_ROWS} rows."),
-    ]
-    expert = f", expert {module.expert}" if module.experts else ""
-    notes = [f"{module.name}{expert}: {' x '.join(map(str, module.shape))}, {study.source.scheme.describe()}."]
-    if study.synthetic:
-        notes.append("This source holds no weights, so the values are seeded Gaussian noise in that shape and scheme.")
-    if stats.skipped:
-        notes.append(f"{stats.skipped:,} weights share a block with a NaN or an infinity, and are left out.")
-    return fragment("tiles", tiles=tiles, notes=notes, warning=study.fallback)
 
 
 def routing_tiles(study: RoutingStudy) -> str:
@@ -46,7 +25,7 @@ def routing_tiles(study: RoutingStudy) -> str:
         Tile("dead experts", str(len(study.dead_experts)), "Experts that got no token."),
         Tile("rerouted by BF16 logits", f"{study.bf16_logits.changed:.2%}", _REROUTED),
         Tile(f"rerouted by {study.router_format} router", f"{study.quantized_router.changed:.2%}", _REROUTED),
-        Tile(f"time on {study.backend}", _duration(study.seconds), "TopK alone, without the router's matmul."),
+        Tile(f"time on {study.backend}", duration(study.seconds), "TopK alone, without the router's matmul."),
     ]
     settings = [f"{routing.scoring} scores", f"top {routing.top_k} of {len(load)}"]
     settings += [f"from {routing.top_groups} of {routing.groups} groups"] * (routing.groups > 1)
@@ -60,5 +39,5 @@ def routing_tiles(study: RoutingStudy) -> str:
     return fragment("tiles", tiles=tiles, notes=notes, warning=study.fallback)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"

@@ -47,9 +47,9 @@ def picked_html(trace: Measurements, row: LayerRow | None, module: Module | None
     return fragment("trace_picked", row=row, module=module, figures=figures, ranks=ranks, about=about)
 
 
-def links_html(row: LayerRow | None) -> str:
+def links_html(row: LayerRow | None, requant_link: str) -> str:
     """Buttons that open the other tabs on what is selected in this layer."""
-    links = [("Requant", "Requantize this"), ("Bits", "Show bits")] * (row is not None)
+    links = [("Requant", requant_link), ("Bits", "Show bits")] * (row is not None)
     return fragment("links", links=links + [("Routing", "Show its routing")] * bool(row and row.loads))
 
 
