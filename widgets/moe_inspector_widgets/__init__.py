@@ -1,5 +1,6 @@
 """Jupyter widgets for moe-inspector: `Inspector(source)`, and each of its panels for use alone."""
 
+from moe_inspector_widgets.exercise import Exercise
 from moe_inspector_widgets.inspector import Inspector
 from moe_inspector_widgets.panels.bits import BitsPanel
 from moe_inspector_widgets.panels.block import BlockPanel
@@ -19,6 +20,7 @@ __all__ = [
     "BitsPanel",
     "BlockPanel",
     "DiffPanel",
+    "Exercise",
     "Inspector",
     "LaunchPanel",
     "MapPanel",
