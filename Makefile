@@ -19,7 +19,7 @@ lab: $(VENV)/.installed
 test: install
 	$(BIN)/pytest $(ARGS)
 
-# Stores the notebooks' outputs. The fifth downloads a model of 2.7 GB.
+# Stores the notebooks' outputs: make notebooks ARGS=notebooks/3-quant-formats.ipynb
 notebooks: install
 	$(BIN)/python -m tests.notebooks $(ARGS)
 

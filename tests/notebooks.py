@@ -1,6 +1,7 @@
 """Run the notebooks. `python -m tests.notebooks [NOTEBOOK]...` also stores their outputs, for readers on GitHub."""
 
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -25,14 +26,14 @@ for status in statuses:
 """
 
 
-def execute(notebook: nbformat.NotebookNode, *, granite: bool = False) -> nbformat.NotebookNode:
-    """Run it in place, in a new kernel. Only `granite` may use the Hub. An error in a cell or in a widget raises."""
+def execute(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Run it in place, offline, in a new kernel. An error in a cell or in a widget raises, and so does a file left."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MOE_INSPECTOR_")}
-    environment |= {"MOE_INSPECTOR_GRANITE": "1"} if granite else {"HF_HUB_OFFLINE": "1"}
     notebook.cells.append(nbformat.v4.new_code_cell(_RAISE_WIDGET_ERRORS))
     client = NotebookClient(notebook, timeout=600, store_widget_state=False, record_timing=False)
-    with tempfile.TemporaryDirectory() as folder:
-        client.execute(env=environment | {"IPYTHONDIR": folder}, cwd=folder)
+    with tempfile.TemporaryDirectory() as settings, tempfile.TemporaryDirectory() as folder:
+        client.execute(env=environment | {"HF_HUB_OFFLINE": "1", "IPYTHONDIR": settings, "TMPDIR": folder}, cwd=folder)
+        assert [path for path in Path(folder).rglob("*") if path.is_file()] == []
     notebook.cells.pop()
     return notebook
 
@@ -40,10 +41,21 @@ def execute(notebook: nbformat.NotebookNode, *, granite: bool = False) -> nbform
 def keep_static(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
     """Drop what needs a kernel, and what differs from one machine or run to the next."""
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
+    styles: set[str] = set()
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = _static_outputs(cell.outputs)
+            for data in (output.data for output in cell.outputs if "text/html" in output.get("data", ())):
+                data["text/html"] = _without_repeated_styles(data["text/html"], styles)
     return nbformat.from_dict(notebook)
+
+
+def _without_repeated_styles(html: str, seen: set[str]) -> str:
+    """A style sheet applies to the whole page, so a notebook need store it only once."""
+    for style in re.findall(r"<style>.*?</style>", html, flags=re.DOTALL):
+        html = html.replace(style, "") if style in seen else html
+        seen.add(style)
+    return html
 
 
 def _static_outputs(outputs: list[nbformat.NotebookNode]) -> list[nbformat.NotebookNode]:
@@ -61,5 +73,5 @@ def _static_outputs(outputs: list[nbformat.NotebookNode]) -> list[nbformat.Noteb
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[1:] or NOTEBOOKS):
-        nbformat.write(keep_static(execute(nbformat.read(path, 4), granite=True)), path)
+        nbformat.write(keep_static(execute(nbformat.read(path, 4))), path)
         print(f"{path.name}: {path.stat().st_size / 1000:.0f} kB")

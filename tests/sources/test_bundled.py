@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import moe_inspector as mi
 from moe_inspector.sources.bundled import SAMPLES_WITH_WEIGHTS, original_of, sample_names, sample_path
+from moe_inspector.studies.router import load_router
 from moe_inspector.studies.trace import check_command
 
 ORIGINAL, EXPORT = "sample:tiny-moe", "sample:tiny-moe-nonsense"
@@ -82,6 +83,15 @@ def test_a_sample_is_never_written_to(tmp_path):
         plan.write(folder / "copy")
     copy = Path(plan.write(tmp_path / "copy").written)
     assert not any((copy / file.name).samefile(file) for file in folder.iterdir())
+
+
+def test_our_topk_routes_a_text_as_transformers_does_with_the_trained_biases():
+    original = mi.open(ORIGINAL)
+    trace = mi.trace(original)
+    for module in original.routers:
+        router = load_router(original, module.name)
+        _, ids = mi.topk(router.logits(trace.hidden_states(module.layer)), router.routing, bias=router.ranking_bias)
+        assert ids.flatten().bincount().tolist() == [*trace.layers[module.layer].loads, trace.tokens]
 
 
 def test_a_sample_lends_its_tokenizer():
