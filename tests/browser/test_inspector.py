@@ -88,7 +88,7 @@ def test_recipes_are_overlaid_and_the_result_is_split(show, expect):
     screen.choose("Overlay", "all recipes")
     expect(screen(".mi-table tr:has-text('sglang-cuda')")).to_contain_text("0.94")
     expect(screen(".mi-table tr:has-text('one rank of 4')")).to_contain_text("[6144, 384]")
-    expect(screen(".mi-error-histogram .legendtext")).to_contain_text(["quark = sglang-rocm", "ocp", "cuda"])
+    expect(screen(".mi-error-histogram .annotation-text")).to_contain_text(["quark = sglang-rocm", "ocp", "cuda"])
     assert all(screen.traces(plot) for plot in (".mi-values", ".mi-codes", ".mi-error-map"))
 
 

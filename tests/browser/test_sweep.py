@@ -1,31 +1,64 @@
 import pytest
 
-from tests.builders import moe
-
 pytestmark = pytest.mark.browser
 
 
-def test_a_sweep_waits_for_run_selects_a_matrix_and_saves(lab, tmp_path):
-    from tests.browser.screen import Screen, expect
+def box(screen, label):
+    return screen(f".widget-text:has(label:text-is('{label}')) input")
 
-    screen = Screen(lab, moe().write(tmp_path / "model", seeded=True))
+
+def test_a_sweeps_row_opens_beside_it_and_its_question_goes_along_to_requant(show, expect):
+    screen = show("sample:tiny-moe-nonsense")
     screen.open_tab("Sweep")
-    expect(screen(".mi-panel")).to_contain_text("Run reads the weights")
+    screen.choose("Measure", "against the original")
+    box(screen, "Original").fill("sample:tiny-moe")
     screen("button:text-is('Run')").click()
+    second = screen(".mi-worst tr[data-value='1']")
+    expect(screen(".mi-worst .mi-selected")).to_have_attribute("data-value", "0")
+    name, _, figure = second.locator("td").all_inner_texts()[:3]
+    second.click()
+    expect(screen(".mi-picked")).to_contain_text(name)
+    expect(screen(".mi-error-histogram .legendtext")).to_have_text(f"stored: {figure}")
+    worst, histogram = (screen(each).bounding_box() for each in (".mi-worst", ".mi-error-histogram"))
+    assert histogram["y"] + histogram["height"] - worst["y"] < worst["height"] + 360
+
+    screen("button:text-is('Open in Requant')").click()
+    expect(screen(".mi-tiles:has-text('largest error')")).to_contain_text(figure)
+    screen.choose("Measure", "requant to mxfp4")
+    expect(screen(".mi-panel")).to_contain_text("holds the stored values exactly")
+    screen.choose("Measure", "requant to nvfp4")
+    expect(screen(".mi-error-histogram")).to_contain_text("Error of nvfp4")
+
+    screen.open_tab("Sweep")
+    expect(screen(".mi-panel.mi-stale")).to_contain_text("for other settings")
+    screen("button:text-is('Run')").click()
+    expect(screen(".mi-panel")).to_contain_text("requantized to nvfp4.")
     screen.click_cell(".mi-sweep-map", 3, 2)
     expect(screen(".mi-worst .mi-selected")).to_contain_text("layers.2.mlp.experts.3.")
 
-    screen(".widget-text:has(label:text-is('File')) input").fill(str(tmp_path / "sweep.csv"))
-    screen("button:text('Save CSV')").click()
-    expect(screen(".mi-panel")).to_contain_text("Saved")
-    assert len((tmp_path / "sweep.csv").read_text().splitlines()) == 1 + 64
-
-    screen.open_tab("Requant")
-    expect(screen(".mi-panel")).to_contain_text("layers.2.mlp.experts.3.")
-
     screen.choose("or a sample", "mobius-healthy")
+    expect(screen(".mi-header")).to_contain_text("Mobius")
     screen.open_tab("Sweep")
-    expect(screen(".mi-panel")).to_contain_text("holds no weights")
     expect(screen("button:text-is('Run')")).to_be_disabled()
     expect(screen(".mi-worst tr")).to_have_count(0)
-    assert lab.console_errors == []
+
+
+def test_formats_are_overlaid_and_enter_saves_and_answers_beside_the_button(show, expect, tmp_path):
+    screen = show("sample:tiny-moe")
+    screen.open_tab("Requant")
+    screen.choose("Overlay", "4-bit formats")
+    expect(screen(".mi-error-histogram .legendtext")).to_contain_text(["mxfp4", "nvfp4", "int4-g128"])
+    screen("label:has-text('Log scale') input").check()
+    expect(screen(".mi-error-histogram .ytick")).to_contain_text(["0.1%", "1%"])
+
+    file, answer = box(screen, "File"), screen(".mi-save .mi-status")
+    expect(file).to_have_value("layers.1.mlp.experts.0.down_proj-mxfp4-quark.safetensors")
+    file.fill("  ")
+    file.press("Enter")
+    expect(answer.get_by_role("alert")).to_have_text("Name the file to write.")
+    file.fill(f"{tmp_path}/")
+    file.press_sequentially("typed.safetensors")
+    file.press("Enter")
+    expect(answer).to_have_text(f"Saved {tmp_path}/typed.safetensors")
+    assert [path.name for path in tmp_path.iterdir()] == ["typed.safetensors"]
+    assert abs(answer.bounding_box()["y"] - screen(".mi-save button").bounding_box()["y"]) < 50

@@ -9,7 +9,8 @@ import torch
 import moe_inspector as mi
 from moe_inspector.model import MXFP4
 from moe_inspector.render.figures.base import log_ticks
-from moe_inspector.render.figures.requant import codes_figure, error_histogram
+from moe_inspector.render.figures.errors import error_histogram, error_tails
+from moe_inspector.render.figures.requant import codes_figure
 from moe_inspector.render.studies.requant import requant_tiles
 from moe_inspector.studies.originals import read_original
 from moe_inspector.studies.requant import study_requant
@@ -33,10 +34,12 @@ def test_every_format_is_counted_as_numpy_counts_it_in_the_same_bins(plain, monk
     monkeypatch.setattr("moe_inspector.studies.histogram._WEIGHTS_AT_ONCE", 50 * 256)
     study, values = studied(plain, overlay="all formats"), MODEL.values(NAME).astype(np.float64)
     assert len(study.versions) == 5
-    for version, counts in zip(study.versions, study.histogram.counts, strict=True):
+    edges, beyond = study.histogram.shares_beyond()
+    for version, counts, shares in zip(study.versions, study.histogram.counts, beyond, strict=True):
         new = mi.requantize(torch.from_numpy(values).float(), to=version.matrix.scheme.name, backend="reference")
         errors = (new.quantized.dequantize().numpy() - values) / np.sqrt(np.mean(values**2))
         assert counts.tolist() == np.histogram(errors, study.histogram.edges.numpy())[0].tolist()
+        assert shares.tolist() == pytest.approx([np.mean(np.abs(errors) >= edge) for edge in edges.tolist()])
         assert version.figures.sqnr_db == pytest.approx(-10 * np.log10(np.mean(errors**2)), abs=1e-4)
 
 
@@ -49,6 +52,8 @@ def test_nvfp4_is_drawn_narrower_than_mxfp4_alone_and_overlaid(plain):
     study = studied(plain, overlay="4-bit formats")
     overlaid = error_histogram(study).data
     assert [curve.y for curve in overlaid[:2]] == [figure.data[0].y for figure in alone]
+    mxfp4, nvfp4, _ = error_tails(study).data
+    assert sum(filter(None, nvfp4.y)) < 0.9 * sum(filter(None, mxfp4.y))
     assert width(overlaid[1]) < 0.9 * width(overlaid[0])
     for curve, version in zip(overlaid, study.versions, strict=True):
         assert width(curve) == pytest.approx(version.figures.relative_error, rel=0.01)
@@ -57,8 +62,17 @@ def test_nvfp4_is_drawn_narrower_than_mxfp4_alone_and_overlaid(plain):
 def test_curves_differ_by_more_than_colour_and_those_that_coincide_are_one(plain):
     curves = error_histogram(studied(plain, overlay="all recipes")).data
     assert [curve.name.partition(":")[0] for curve in curves] == ["quark = sglang-rocm", "ocp", "sglang-cuda"]
+    assert len({curve.yaxis for curve in curves}) == 3
     curves = error_histogram(studied(plain, to="int4-g32", overlay="all formats")).data
     assert len({curve.line.dash for curve in curves}) == len({curve.marker.symbol for curve in curves}) == 6
+
+
+def test_recipes_are_counted_away_from_zero_so_that_shrinking_shows(plain):
+    study, values = studied(plain, overlay="all recipes"), MODEL.values(NAME).astype(np.float64)
+    for version, counts in zip(study.versions, study.histogram.counts, strict=True):
+        growth = (np.abs(version.matrix.dequantize().numpy()) - np.abs(values)) / np.sqrt(np.mean(values**2))
+        assert counts.tolist() == np.histogram(growth, study.histogram.edges.numpy())[0].tolist()
+    assert "away from zero" in error_histogram(study).layout.xaxis.title.text
 
 
 @pytest.mark.parametrize("values", [[3, 4], [1], [0.02, 700], [1e-8, 0.3], [2.0**-127, 2.0**127], [0, None, math.inf]])

@@ -19,7 +19,7 @@ class OriginalBox(ipywidgets.Text):
 
     def __init__(self, selection: Selection, status: Status, placeholder: str, on_change: Callable[[], None]) -> None:
         super().__init__(
-            description="Original", placeholder=placeholder, continuous_update=False, layout={"flex": "1 1 320px"}
+            description="Original", placeholder=placeholder, continuous_update=False, layout={"flex": "1 1 200px"}
         )
         self._selection, self._status, self._is_quiet = selection, status, False
         self.observe(lambda _: None if self._is_quiet else on_change(), "value")

@@ -30,14 +30,29 @@ class ErrorHistogram:
     """float64, from -inf to inf. A bin includes its lower edge, and zero is in the centre of the middle one."""
     counts: torch.Tensor
     """int64, (versions, bins)."""
+    is_outward: bool
+    """Whether each error takes the sign of its old value into account, so that it is negative if that shrank."""
+
+    def shares_beyond(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The positive edges, and for each version the share of its errors that lie beyond each, on either side."""
+        middle = self.counts.shape[1] // 2
+        by_size = self.counts[:, middle + 1 :] + self.counts[:, :middle].flip(1)
+        beyond = by_size.flip(1).cumsum(1).flip(1).double()
+        return self.edges[middle + 1 : -1], beyond / self.counts.sum(1, keepdim=True).clamp(min=1)
 
 
 def count_errors(
-    baseline: Quantized, versions: Sequence[Quantized], *, unit: float, spread: float, progress: Progress = no_progress
+    baseline: Quantized,
+    versions: Sequence[Quantized],
+    *,
+    unit: float,
+    spread: float,
+    outward: bool = False,
+    progress: Progress = no_progress,
 ) -> ErrorHistogram:
     """Count every weight of each version. `spread` is the largest RMS error among them, in units of `unit`."""
-    # In steps of four, so that formats of one bit width keep the same axis when they are seen one after the other.
-    reach = 0.5 * 4.0 ** math.ceil(math.log(_DEVIATIONS * spread / 0.5, 4)) if 0 < spread < math.inf else 0.5
+    # In steps of two, so that formats of one bit width keep the same axis when they are seen one after the other.
+    reach = 2.0 ** math.ceil(math.log2(_DEVIATIONS * spread)) if 0 < spread < math.inf else 0.5
     width, (rows, columns) = reach / _BINS_TO_REACH, baseline.shape
     outer = _BINS_A_SIDE + 1
     counts = torch.zeros(len(versions), 2 * outer + 1, dtype=torch.int64)
@@ -47,11 +62,12 @@ def count_errors(
         band = slice(start, start + step)
         before = baseline.rows(band).dequantize().double()
         for tally, version in zip(counts, versions, strict=True):
-            places = version.rows(band).dequantize().double().sub_(before).div_(unit * width).flatten()
+            places = version.rows(band).dequantize().double().sub_(before).div_(unit * width)
+            places = (places.where(before >= 0, -places) if outward else places).flatten()
             if not math.isfinite(places.sum()):
                 places = places[places.isfinite()]
             bins = places.add_(outer + 0.5).clamp_(0, 2 * outer).to(torch.int16)
             tally += torch.bincount(bins, minlength=len(tally)).cpu()
     edges = (torch.arange(-outer, outer + 2, dtype=torch.float64) - 0.5) * width
     edges[0], edges[-1] = -math.inf, math.inf
-    return ErrorHistogram(unit, reach, edges, counts)
+    return ErrorHistogram(unit, reach, edges, counts, outward)

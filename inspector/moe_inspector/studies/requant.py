@@ -80,6 +80,10 @@ class RequantStudy:
     def subject(self) -> Version:
         return self.versions[0]
 
+    @property
+    def by_recipe(self) -> bool:
+        return _differ_by_recipe(self.versions)
+
 
 def study_requant(
     checkpoint: Checkpoint,
@@ -123,12 +127,17 @@ def study_requant(
         [each.matrix for each in versions],
         unit=(unit := versions[0].figures.rms or 1.0),
         spread=max(each.figures.rms_error for each in versions) / unit,
+        outward=_differ_by_recipe(versions),  # Recipes differ mostly in which way they round.
         progress=lambda *_: progress(3, _STEPS),
     )
     named = None if against is None else against.source
     return RequantStudy(
         module, not checkpoint.has_weights, named, baseline, versions, histogram, ran.value[1], ran.fallback
     )
+
+
+def _differ_by_recipe(versions: tuple[Version, ...]) -> bool:
+    return len({each.recipe for each in versions} - {None}) > 1
 
 
 def _if_used(recipe: str, to: str) -> str | None:

@@ -10,7 +10,7 @@ from moe_inspector_widgets.original import OriginalBox
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.selection import NAME_THE_ORIGINAL
 
-_ELSEWHERE = "Open a folder or a Hub id, such as ibm-granite/granite-3.1-1b-a400m-instruct."
+_ELSEWHERE = "Open the sample tiny-moe, a folder, or a Hub id such as ibm-granite/granite-3.1-1b-a400m-instruct."
 _STALE = "The result below is for other settings. Press Run to measure with these."
 
 

@@ -41,16 +41,16 @@ class RequantViews(ipywidgets.VBox):
         self._log.observe(status.guard(lambda _: self._show_histogram()), "value")
         self._remark = Markup()
         overlay.children += (self._log, self._remark)
-        self._dialect = dropdown("as")
+        self._dialect = dropdown("Layout")
         self._dialect.tooltip = "Whose tensor names and packing the file has"
         self._dialects = Controls(self._dialect, on_change=status.guard(self._offer_file))
         self.saving, self.split = SaveBar(selection, "Save", self._dialect), SplitView(selection, status)
         self._tiles, self._table, self._output = Markup(), Markup("mi-overlaid"), Markup("mi-output-error")
-        self._histogram = Plot("mi-error-histogram")
+        self._histogram, self._tails = Plot("mi-error-histogram"), Plot("mi-half", "mi-error-tails")
         self._details = [Plot("mi-third", f"mi-{name}") for name in ("values", "codes", "error-map")]
-        figures = column("mi-half", self._tiles, self._output, self._table, self.split, self.saving)
+        figures = column("mi-half", self._tiles, self._output, self._table, self.saving, self.split)
         halves = row(column("mi-half", overlay, self._histogram), figures)
-        super().__init__([halves, row(*self._details)], _dom_classes=["mi-column"])
+        super().__init__([halves, row(self._tails, *self._details)], _dom_classes=["mi-column"])
         self.show(None)
 
     def show(self, results: Results | None) -> None:
@@ -61,10 +61,11 @@ class RequantViews(ipywidgets.VBox):
         if results is None:
             self._tiles.html = self._table.html = self._output.html = ""
             self.saving.withhold()
-            for plot in self._details:
+            for plot in (self._tails, *self._details):
                 plot.show(None)
             return
         from moe_inspector.render.figures import requant as figures
+        from moe_inspector.render.figures.errors import error_tails
         from moe_inspector.render.studies.requant import requant_tiles
         from moe_inspector.render.studies.tables import overlay_table
 
@@ -73,6 +74,7 @@ class RequantViews(ipywidgets.VBox):
         self._output.html = output_error_html(results.output_error)
         lacks_recipes = results.overlay == "all recipes" and len(study.versions) == 1
         self._remark.html = fragment("status", busy="", error="", note=_NO_RECIPES * lacks_recipes)
+        self._tails.show(error_tails(study))
         views = (figures.values_figure, figures.codes_figure, figures.error_map)
         for plot, draw in zip(self._details, views, strict=True):
             plot.show(draw(study, results.look))
@@ -85,7 +87,7 @@ class RequantViews(ipywidgets.VBox):
         if self.results is None:
             self._histogram.show(None)
             return
-        from moe_inspector.render.figures.requant import error_histogram
+        from moe_inspector.render.figures.errors import error_histogram
 
         self._histogram.show(error_histogram(self.results.study, log=self._log.value))
 

@@ -62,6 +62,8 @@ class SweepPanel(OnDemandPanel):
         show_if(self._original, self._compares)
         show_if(self._recipe, uses_recipe(self._selection))
         show_if(self._device, not self._compares)
+        if self._selection.module is None and self._selection.finding is None:
+            self._views.start_at_the_worst()
         self._views.follow_module()
         self._show_state()
 
@@ -80,5 +82,7 @@ class SweepPanel(OnDemandPanel):
         def take(result: "Sweep") -> None:
             self._answered = question
             self._views.show(result, measure)
+            self._outdated = True
+            self._follow(set())  # It is drawn now, or when the tab is next opened.
 
         self._status.run("Sweeping", work, take)

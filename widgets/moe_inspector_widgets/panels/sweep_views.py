@@ -39,7 +39,10 @@ class SweepViews(ipywidgets.VBox):
         self._plot = Plot("mi-sweep-map", on_click=guard(self._click_cell))
         self._worst = Markup("mi-worst", row=guard(lambda position: self._select(self._listed[int(position)])))
         self._picker, self._reading = ModulePicker(selection.pick_module), Status()
-        self._picked, self._histogram = Markup("mi-picked", open=guard(self._open_requant)), Plot("mi-error-histogram")
+        self._picked, self._histogram = (
+            Markup("mi-picked", "mi-swept", open=guard(self._open_requant)),
+            Plot("mi-error-histogram"),
+        )
         self._colour = dropdown("Colour", [("SQNR", "sqnr_db"), ("gain", "gain")])
         self.saving = SaveBar(selection, "Save CSV")
         self.saving.children = (Controls(self._colour, on_change=guard(self.follow_module)), *self.saving.children)
@@ -51,7 +54,7 @@ class SweepViews(ipywidgets.VBox):
         self.clear()
 
     def show(self, sweep: "Sweep", measure: Measure) -> None:
-        """Show a new sweep, and select its worst matrix if none is selected."""
+        """Show a new sweep."""
         from moe_inspector.render.figures.sweep import SweepMap
         from moe_inspector.render.studies.sweep import causes_html, sweep_tiles
 
@@ -60,9 +63,10 @@ class SweepViews(ipywidgets.VBox):
         self._tiles.html, self._causes.html = sweep_tiles(sweep), causes_html(sweep)
         how = ("against", short_name(sweep.against)) if sweep.against else (sweep.to, sweep.recipe)
         self.saving.offer(file_name(short_name(sweep.source), *how, suffix=".csv"), lambda: sweep.to_csv().encode())
-        if self._selection.module is None and self._selection.finding is None:
-            self._select(sweep.worst(1)[0])
-        self.follow_module()
+
+    def start_at_the_worst(self) -> None:
+        if self.sweep is not None:
+            self._select(self.sweep.worst(1)[0])
 
     def clear(self) -> None:
         self.sweep = self._map = None
@@ -97,10 +101,10 @@ class SweepViews(ipywidgets.VBox):
                 return study_requant(checkpoint, module, **measure.arguments, backend=backend, progress=progress)
 
         def show(study: "RequantStudy") -> None:
-            from moe_inspector.render.figures.requant import error_histogram
+            from moe_inspector.render.figures.errors import error_histogram
             from moe_inspector.render.studies.requant import picked_html
 
-            self._picked.html = picked_html(study, was_swept=selected is not None, linked=self._linked)
+            self._picked.html = picked_html(study, sweep, selected, linked=self._linked)
             self._histogram.show(error_histogram(study, height=_HISTOGRAM_HEIGHT))
 
         self._reading.run("Reading the matrix", work, show, otherwise=self._clear_detail)

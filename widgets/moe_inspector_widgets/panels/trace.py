@@ -54,6 +54,8 @@ class TracePanel(OnDemandPanel):
         super()._follow(changed)
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
+        if self._selection.module is None and self._selection.finding is None:
+            self._views.start_at_the_worst()
         self._views.show()
         self._show_state()
 
@@ -76,6 +78,5 @@ class TracePanel(OnDemandPanel):
             if self._selection.checkpoint is checkpoint:
                 self._answered = arguments
                 self._selection.update(trace=result)
-                self._views.start_at_the_worst()
 
         self._status.run("Tracing", work, take)

@@ -70,8 +70,8 @@ class TraceViews(ipywidgets.VBox):
             self._is_showing = False
 
     def start_at_the_worst(self) -> None:
-        """Unless something is selected, select the layer that hurts most, or else the first that has experts."""
-        if (trace := self._selection.trace) and self._selection.module is None and self._selection.finding is None:
+        """Select the layer that hurts most, or else the first that has experts."""
+        if trace := self._selection.trace:
             first = trace.worst_layer or next((each for each in trace.layers if each.loads), None)
             self._pick(first.layer if first else None)
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 from moe_inspector.model import expected_sqnr
 from moe_inspector.render.base.html import fragment
-from moe_inspector.render.studies.sweep import decibels
+from moe_inspector.render.studies.sweep import brief_name, decibels
 from moe_inspector.render.studies.tiles import Tile, duration
 from moe_inspector.studies.requant import CHECKED_ROWS, RequantStudy, Version
 from moe_inspector.sweeps.causes import is_far_below
+from moe_inspector.sweeps.result import Sweep
+from moe_inspector.sweeps.rows import MatrixRow
 
 _AGREEMENT = {True: "same bytes", False: "DIFFERENT BYTES", None: "is the reference"}
 
@@ -23,12 +25,16 @@ def baseline_name(study: RequantStudy) -> str:
     return "the original" if study.against else f"the stored {study.baseline.scheme}"
 
 
+def origin(study: RequantStudy) -> str:
+    """The end of a figure's title."""
+    return " (synthetic weights)" * study.synthetic
+
+
 def version_name(study: RequantStudy, version: Version) -> str:
     """What tells this version from the study's others."""
     if version.is_stored:
         return "stored"
-    by_recipe = len({each.recipe for each in study.versions} - {None}) > 1
-    return str(version.recipe if by_recipe else version.matrix.scheme)
+    return str(version.recipe if study.by_recipe else version.matrix.scheme)
 
 
 def requant_tiles(study: RequantStudy) -> str:
@@ -42,7 +48,7 @@ def requant_tiles(study: RequantStudy) -> str:
         tiles += [Tile("clipped", f"{clipped / max(figures.weights, 1):.2%}", "Weights beyond what a block can hold.")]
     if run := study.run:
         tiles += [Tile(f"time on {run.backend}", duration(run.seconds), "The kernel and its statistics alone.")]
-        tiles += [Tile("and the reference", _AGREEMENT[run.agrees], f"On the first {CHECKED_ROWS} rows.")]
+        tiles += [Tile("vs. reference", _AGREEMENT[run.agrees], f"On the first {CHECKED_ROWS} rows.")]
     stored = study.subject.matrix if study.against else study.baseline
     about = f"{' x '.join(map(str, module.shape))}, {stored.scheme.describe()}"
     about += f", against {study.against}" * bool(study.against)
@@ -50,12 +56,18 @@ def requant_tiles(study: RequantStudy) -> str:
     return fragment("tiles", tiles=tiles, notes=[f"{name}: {about}.", *_caveats(study)], warning=study.fallback)
 
 
-def picked_html(study: RequantStudy, *, was_swept: bool, linked: bool) -> str:
-    """One line for a matrix that was picked in a sweep."""
+def picked_html(study: RequantStudy, sweep: Sweep, row: MatrixRow | None, *, linked: bool) -> str:
+    """The figures of a matrix that was picked in a sweep, and its cause. `row` is None if it was not swept."""
     figures = study.subject.figures
-    notes = ["It was not in the sweep, and has been read just now."] * (not was_swept)
+    notes = ["It was not in the sweep, and has been read just now."] * (row is None)
+    notes += [sweep.causes[row.cause].message] if row and row.cause is not None else []
     return fragment(
-        "sweep_picked", module=study.module, sqnr=decibels(figures), figures=figures, notes=notes, linked=linked
+        "sweep_picked",
+        name=brief_name(study.module),
+        sqnr=decibels(figures),
+        figures=figures,
+        notes=notes,
+        linked=linked,
     )
 
 

@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from moe_inspector.model import Module
 from moe_inspector.model.printable import printable
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.base.maps import ROLES
@@ -51,7 +52,6 @@ def sweep_tiles(sweep: Sweep) -> str:
     tiles = [("pooled SQNR", decibels(pooled), "All measured weights as one matrix. Each bit gives about 6 dB.")]
     tiles += [(ROLES[role], decibels(figures), "The SQNR of this role.") for role, figures in sweep.by_role.items()]
     tiles += [("gain", f"{pooled.gain:.4f}", "Below 1, the weights shrank on average.")]
-    tiles += [("suspect", f"{len(sweep.suspects):,}", _suspects(sweep))] * bool(sweep.suspects)
     tiles += [("skipped", f"{len(sweep.skipped):,}", "Listed below, with the reasons.")] * bool(sweep.skipped)
     note = f"Measured {extent(sweep)}, {_question(sweep)}." + " Empty cells were not read." * sweep.sampled
     if sweep.to is not None and pooled.sqnr_db == math.inf:
@@ -67,7 +67,9 @@ def causes_html(sweep: Sweep) -> str:
 
 def worst_table(sweep: Sweep, rows: Sequence[MatrixRow], selected: MatrixRow | None) -> str:
     """An HTML table of these rows. A click on a line sends its position in `rows`."""
-    lines = [(_name(row), (row.scheme, *_cells(row)[:2], *_cause_cell(sweep, row)), row is selected) for row in rows]
+    lines = [
+        (brief_name(row), (row.scheme, *_cells(row)[:2], *_cause_cell(sweep, row)), row is selected) for row in rows
+    ]
     headings = (_worst_heading(sweep), "stored", *_HEADINGS[:2], *["cause"] * bool(sweep.suspects))
     return fragment("sweep", headings=headings, lines=lines)
 
@@ -116,7 +118,13 @@ def _worst_heading(sweep: Sweep) -> str:
     return "worst in the sample" if sweep.sampled else "worst"
 
 
-def _name(place: Place) -> str:
+def brief_name(place: Place | Module) -> str:
+    """Without the prefix that all the layers of the model share."""
+    name = _name(place)
+    return name[max(0, name.find("layers.")) :] if place.stack == "main" else name
+
+
+def _name(place: Place | Module) -> str:
     is_stacked = place.expert is not None and f".experts.{place.expert}." not in place.name
     return place.name + f", expert {place.expert}" * is_stacked
 

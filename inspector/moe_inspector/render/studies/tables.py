@@ -13,7 +13,7 @@ def overlay_table(study: RequantStudy) -> str:
     """An HTML table that compares the versions' errors. It is empty unless there are several."""
     if len(study.versions) < 2:
         return ""
-    by_recipe = len({each.recipe for each in study.versions} - {None}) > 1
+    by_recipe = study.by_recipe
 
     def line(version: Version) -> list[str]:
         figures, recipe = version.figures, version.recipe
@@ -61,7 +61,7 @@ def shared_columns_table(study: RoutingStudy) -> str:
         "table",
         title=f"Which experts run for the first token, when its {shared} shared experts are fused with the routed ones",
         headings=[
-            "TopK's code",
+            "implementation",
             f"its {top_k} routed experts",
             *(f"the column for shared expert {each}" for each in range(shared)),
         ],

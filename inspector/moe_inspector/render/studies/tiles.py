@@ -36,7 +36,7 @@ def routing_tiles(study: RoutingStudy) -> str:
         notes.append("This source holds no weights, so the router is seeded Gaussian noise, with no bias.")
     if study.seeded_inputs:
         notes.append("The inputs are seeded noise, not text. For real loads, trace a text or give hidden_states.")
-    return fragment("tiles", tiles=tiles, notes=notes, warning=study.fallback)
+    return fragment("tiles", tiles=tiles, notes=[" ".join(notes)], warning=study.fallback)
 
 
 def duration(seconds: float) -> str:
