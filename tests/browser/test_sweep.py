@@ -34,7 +34,7 @@ def test_a_sweeps_row_opens_beside_it_and_its_question_goes_along_to_requant(sho
     screen("button:text-is('Run')").click()
     expect(screen(".mi-panel")).to_contain_text("requantized to nvfp4.")
     screen.click_cell(".mi-sweep-map", 3, 2)
-    expect(screen(".mi-worst .mi-selected")).to_contain_text("layers.2.mlp.experts.3.")
+    expect(screen(".mi-picked")).to_contain_text("layers.2.mlp.experts.3.")
 
     screen.choose("or a sample", "mobius-healthy")
     expect(screen(".mi-header")).to_contain_text("Mobius")

@@ -40,9 +40,11 @@ class RequantPanel(Panel):
         purpose = "the folder or Hub id that it was made from"
         self._original = OriginalBox(selection, self._status, purpose, self._redraw)
         self._again = button("Run again", self._redraw)
-        self._views = RequantViews(selection, self._status, Controls(self._overlay, on_change=self._redraw))
+        self._views = RequantViews(selection, self._status)
+        drawing = Controls(self._overlay, on_change=self._redraw)
+        drawing.children += (self._views.log, self._views.remark)
         inputs = (self._picker, self._measure, self._original, self._recipe, self._device, self._again)
-        return [box(ipywidgets.HBox, "mi-controls", *inputs), self._status, self._views]
+        return [box(ipywidgets.HBox, "mi-controls", *inputs), drawing, self._status, self._views]
 
     def _follow(self, changed: set[str]) -> None:
         if "checkpoint" in changed:

@@ -33,23 +33,22 @@ class Results(NamedTuple):
 
 
 class RequantViews(ipywidgets.VBox):
-    """Draws one study, or nothing. `overlay` goes above the histogram, and `status` shows what goes wrong."""
+    """Draws one study, or nothing. The panel puts `log` and `remark` among its inputs."""
 
-    def __init__(self, selection: Selection, status: Status, overlay: Controls) -> None:
+    def __init__(self, selection: Selection, status: Status) -> None:
         self.results: Results | None = None
-        self._log = checkbox("Log scale")
-        self._log.observe(status.guard(lambda _: self._show_histogram()), "value")
-        self._remark = Markup()
-        overlay.children += (self._log, self._remark)
+        self.log = checkbox("Log scale")
+        self.log.observe(status.guard(lambda _: self._show_histogram()), "value")
+        self.remark = Markup()
         self._dialect = dropdown("Layout")
         self._dialect.tooltip = "Whose tensor names and packing the file has"
         self._dialects = Controls(self._dialect, on_change=status.guard(self._offer_file))
         self.saving, self.split = SaveBar(selection, "Save", self._dialect), SplitView(selection, status)
         self._tiles, self._table, self._output = Markup(), Markup("mi-overlaid"), Markup("mi-output-error")
-        self._histogram, self._tails = Plot("mi-error-histogram"), Plot("mi-half", "mi-error-tails")
+        self._histogram, self._tails = Plot("mi-half", "mi-error-histogram"), Plot("mi-half", "mi-error-tails")
         self._details = [Plot("mi-third", f"mi-{name}") for name in ("values", "codes", "error-map")]
         figures = column("mi-half", self._tiles, self._output, self._table, self.saving, self.split)
-        halves = row(column("mi-half", overlay, self._histogram), figures)
+        halves = row(self._histogram, figures)
         super().__init__([halves, row(self._tails, *self._details)], _dom_classes=["mi-column"])
         self.show(None)
 
@@ -59,7 +58,7 @@ class RequantViews(ipywidgets.VBox):
         self.split.show(None if results is None else results.study)
         self._show_histogram()
         if results is None:
-            self._tiles.html = self._table.html = self._output.html = ""
+            self._tiles.html = self._table.html = self._output.html = self.remark.html = ""
             self.saving.withhold()
             for plot in (self._tails, *self._details):
                 plot.show(None)
@@ -73,7 +72,7 @@ class RequantViews(ipywidgets.VBox):
         self._tiles.html, self._table.html = requant_tiles(study), overlay_table(study)
         self._output.html = output_error_html(results.output_error)
         lacks_recipes = results.overlay == "all recipes" and len(study.versions) == 1
-        self._remark.html = fragment("status", busy="", error="", note=_NO_RECIPES * lacks_recipes)
+        self.remark.html = fragment("status", busy="", error="", note=_NO_RECIPES * lacks_recipes)
         self._tails.show(error_tails(study))
         views = (figures.values_figure, figures.codes_figure, figures.error_map)
         for plot, draw in zip(self._details, views, strict=True):
@@ -89,7 +88,7 @@ class RequantViews(ipywidgets.VBox):
             return
         from moe_inspector.render.figures.errors import error_histogram
 
-        self._histogram.show(error_histogram(self.results.study, log=self._log.value))
+        self._histogram.show(error_histogram(self.results.study, log=self.log.value))
 
     def _offer_file(self) -> None:
         from moe_inspector.codecs.stored_forms.saving import as_safetensors

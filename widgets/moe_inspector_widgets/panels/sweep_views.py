@@ -85,8 +85,6 @@ class SweepViews(ipywidgets.VBox):
 
         selected = next((row for row in sweep.rows if (row.name, row.expert) == (module.name, module.expert)), None)
         self._listed = sweep.worst()
-        if selected is not None and selected not in self._listed:
-            self._listed.insert(0, selected)
         self._worst.html = worst_table(sweep, self._listed, selected)
         self._plot.show(self._map.figure(self._colour.value, module))
         self._picker.show(checkpoint, module)
