@@ -141,4 +141,7 @@ def _fix(signs: list[Sign], groups: list[Group], declaration: Declaration) -> Fi
 
 def _shortened(error: str) -> str:
     text = " ".join(error.split())
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+    if len(text) <= _LONGEST_QUOTE:
+        return text
+    sentences, stop, _ = text[:_LONGEST_QUOTE].rpartition(". ")
+    return f"{sentences}." if stop else f"{text[:_LONGEST_QUOTE]}..."

@@ -56,7 +56,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     fix: str = NO_FIX
     """The remedy in words. `with_fix` changes the two together."""
     expect: str | None = None
-    """What the engine will say."""
+    """A part of what the engine will say, by which its log can be searched."""
     citation: str | None = None
     """The engine's file and function, as "path::function"."""
     command: str | None = None

@@ -9,6 +9,7 @@ import pytest
 from msgspec import Struct, structs
 
 import moe_inspector as mi
+from moe_inspector.engines.common.sentences import expected_sentence
 from moe_inspector.engines.plan.config_reading import ConfigReader
 from moe_inspector.engines.plan.effects import Division, Need, Problem, Unchecked
 from moe_inspector.engines.plan.records import Buffer
@@ -17,6 +18,7 @@ from moe_inspector.engines.sglang import gates, method
 from moe_inspector.engines.verdict.judge import ENGINES
 from moe_inspector.engines.vllm.backends import EXPERT_KIND, REASON_TO_REFUSE
 from moe_inspector.engines.vllm.quark import WHY_UNKNOWN
+from moe_inspector.findings import Finding
 from tests.logs import traceback
 
 each_engine = pytest.mark.parametrize("engine", ENGINES.values(), ids=ENGINES)
@@ -150,6 +152,20 @@ def crash_texts(engine):
     for reader in engine.readers.values():
         yield from ((text, reader.citation) for text in (reader.linear_conflict, reader.expert_conflict) if text)
     yield "AssertionError", engine.linear_loader
+
+
+@each_engine
+def test_no_expected_error_is_shown_in_mid_sentence(engine):
+    broken_off = re.compile(r"^(is|are|must|does|has|to|not|only) |\b(by|of|for|the|only|requires|supports|in)$")
+    parts = {text for text, _ in crash_texts(engine)}
+    shown = {part: expected_sentence(Finding(rule="", severity="error", message="", expect=part)) for part in parts}
+    assert len(list(filter(broken_off.search, parts))) > 10
+    assert [whole for part, whole in shown.items() if part not in whole or broken_off.search(whole)] == []
+
+
+def test_an_expected_error_has_the_findings_numbers():
+    report = mi.check("sample:deepseek-v3-fp8", mi.Target(engine="sglang", gpu="h100", tp=32))
+    assert "576 is not divisible by weight quantization block_n = 128." in report.to_markdown()
 
 
 @each_engine

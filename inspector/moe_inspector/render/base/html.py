@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from moe_inspector.engines.common.sentences import expected_sentence
 from moe_inspector.model.printable import printable
 from moe_inspector.render.base import palette, summary
 from moe_inspector.render.base.exhibits import layout
@@ -22,7 +23,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_without_control_characters,
     )
-    environment.globals |= {"summary": summary, "palette": palette, "exhibits": layout}
+    environment.globals |= {
+        "summary": summary,
+        "palette": palette,
+        "exhibits": layout,
+        "expected_sentence": expected_sentence,
+    }
     return environment
 
 

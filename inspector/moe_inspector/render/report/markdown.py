@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from moe_inspector.engines.common.sentences import expected_sentence
 from moe_inspector.findings import Finding
 from moe_inspector.render.base import summary
 from moe_inspector.render.base.markdown import code, details_block, escape, fix_markdown, signature
@@ -34,6 +35,7 @@ def finding_details(finding: Finding, *, in_full: bool) -> Iterator[str]:
         yield from [f"  - {heading}:", *(f"    {number}. {escape(step.text)}" for number, step in enumerate(steps, 1))]
     yield from [f"  - {escape(finding.remedy.note)}"] if in_full and finding.remedy.note else ()
     yield from (f"  - {code(pattern)}" for pattern in finding.modules[:12])
-    for label, text in (("Expect", finding.expect), ("Launch", finding.command), ("Source", finding.citation)):
+    quoted = {"Expect": expected_sentence(finding), "Launch": finding.command, "Source": finding.citation}
+    for label, text in quoted.items():
         if text:
             yield f"  - {label}: {code(text)}"

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
+from moe_inspector.engines.common.sentences import expected_sentence
 from moe_inspector.findings import Finding, Fix
 from moe_inspector.model.printable import printable
 from moe_inspector.render.base import summary
@@ -42,7 +43,7 @@ def finding_text(finding: Finding) -> Iterator[RenderableType]:
     for pattern in shown + [f"and {len(finding.modules) - len(shown)} more"] * (shown != finding.modules):
         yield unbroken(f"    {pattern}", "dim")
     if finding.expect:
-        yield indented(Text.assemble(("expect: ", "bold"), printable(finding.expect)))
+        yield indented(Text.assemble(("expect: ", "bold"), printable(expected_sentence(finding))))
     yield from _fix(finding.remedy)
     if finding.command:
         yield unbroken(f"  launch: {finding.command}")
