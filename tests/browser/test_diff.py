@@ -18,5 +18,9 @@ def test_changed_cells_are_marked_and_a_click_selects(lab, tmp_path):
     assert marked == [1, 2]
     panel.locator(".mi-change:has-text('mxfp4 -> bf16')").click()
     expect(panel.locator(".mi-selected")).to_contain_text("model.layers.{1..2}.self_attn.o_proj")
-    expect(panel.locator(".shapelayer path")).to_have_count(1)
+    expect(panel.locator(".mi-outline")).to_have_count(1)
+
+    refused = lab.run(f"DiffPanel({str(a)!r}, '/no/such/folder')")
+    expect(refused).to_contain_text("/no/such/folder does not exist")
+    expect(refused).not_to_contain_text("Traceback")
     assert lab.console_errors == []

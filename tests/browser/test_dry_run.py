@@ -24,7 +24,7 @@ def test_the_button_runs_the_engine_and_can_be_cancelled(lab, tmp_path):
     assert_nothing_is_left(tmp_path)
 
     python_that_answers(tmp_path, crash("OddError: no"))
-    start.click()
-    expect(screen(".mi-verdict")).to_contain_text("SGLang 7.1 on h100, TP 2: crashes")
+    python.press("Enter")
+    expect(screen(".mi-chosen")).to_contain_text("SGLang 7.1 on h100, TP 2: crashes")
     expect(screen(".mi-dry-run")).to_contain_text("It overrules our model")
     assert lab.console_errors == []

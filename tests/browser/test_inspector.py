@@ -1,8 +1,5 @@
 import pytest
 
-from moe_inspector.model.scheme import BF16, MXFP4
-from moe_inspector.sources.bundled import sample_path
-from tests.builders import LINEARS, moe, quark
 from tests.logs import SIZE, sglang_log, traceback
 
 pytestmark = pytest.mark.browser
@@ -45,14 +42,6 @@ def test_a_source_that_cannot_be_opened_leaves_the_last_one_on_show(show, expect
     expect(screen(".mi-failure")).to_have_count(0)
 
 
-def test_one_bad_expert_among_thousands_is_ringed_without_a_click(show, expect, tmp_path):
-    model = moe(layers=61, experts=384).store(LINEARS, MXFP4).declare(quark(MXFP4))
-    screen = show(model.store("*.layers.40.*.experts.217.*", BF16).write(tmp_path))
-    ring = screen.traces(".mi-expert-map")[-1]
-    assert (ring["name"], ring["x"], ring["y"]) == ("error", [217], [39])
-    expect(screen(".mi-finding")).to_contain_text("expert 217")
-
-
 def test_a_launch_shows_its_reason_and_slots_and_the_map_follows(show, expect):
     screen = show()
     screen.open_tab("Repair")
@@ -60,7 +49,7 @@ def test_a_launch_shows_its_reason_and_slots_and_the_map_follows(show, expect):
     screen("button[data-value='sglang 4 1']").click()
     expect(screen(".mi-table tr:has-text('does not fit')")).to_contain_text("[6144, 384]")
     expect(screen("pre").last).to_contain_text("--disable-shared-experts-fusion")
-    expect(screen(".mi-verdict")).to_contain_text("mi355x, TP 4: crashes")
+    expect(screen(".mi-header .mi-verdict")).to_contain_text("mi355x, TP 4: crashes")
     expect(screen(".mi-not-enough")).to_contain_text("MODEL-repaired")
     screen(".mi-not-enough button:text-is('Repair')").click()
     expect(screen(".mi-after")).to_contain_text("TP 4: loads")
@@ -72,14 +61,6 @@ def test_a_launch_shows_its_reason_and_slots_and_the_map_follows(show, expect):
     expect(screen(".mi-panel")).to_contain_text("shared_experts.down_proj")
     screen("button:text('Forget this launch')").click()
     expect(screen(".mi-verdict")).to_have_text("1 warning")
-
-
-def test_a_pasted_command_becomes_the_target(show, expect):
-    screen = show("sample:bailing-v3-two-shared-experts")
-    screen.open_tab("Launch")
-    screen("textarea").fill("sglang serve x \\\n  --tp 4 --disable-shared-experts-fusion")
-    screen("button:text-is('Check')").click()
-    expect(screen(".mi-verdict")).to_contain_text("h100, TP 4: loads")
 
 
 def test_recipes_are_overlaid_and_the_result_is_split(show, expect):
@@ -105,22 +86,12 @@ def test_a_pasted_traceback_leads_to_the_marked_layers_and_a_reply(show, expect)
     screen = show()
     screen.open_tab("Triage")
     screen("textarea").fill(sglang_log(traceback(f"RuntimeError: {SIZE}")))
-    screen("button:text('Explain')").click()
+    screen("button:text-is('Explain')").click()
     expect(screen(".mi-reply")).to_contain_text("**Cause: shared-unlike-routed (a fault of the checkpoint)**")
     expect(screen(".mi-reply")).to_contain_text("--disable-shared-experts-fusion")
 
     screen("button:text('Show on the map')").click()
     expect(screen(".mi-finding.mi-selected")).to_contain_text("layers 3-59")
-    expect(screen(".mi-layer-map .shapelayer path")).to_have_count(1)
+    expect(screen(".mi-layer-map .mi-outline")).to_have_count(1)
     [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "error"]
     assert [x for x, row in zip(marks["x"], marks["y"], strict=True) if row == 4] == list(range(3, 60))
-
-
-def test_an_uploaded_snapshot_is_opened(show, expect):
-    screen = show()
-    screen.open_tab("Triage")
-    with screen.page.expect_file_chooser() as chooser:
-        screen("button:has-text('Upload')").click()
-    chooser.value.set_files(sample_path("mobius-no-banks"))
-    expect(screen(".mi-reply")).to_contain_text("num_blocks is 0")
-    expect(screen(".mi-header")).to_contain_text("Mobius")

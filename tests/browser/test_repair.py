@@ -8,7 +8,7 @@ from tests.logs import SIZE, sglang_log, traceback
 pytestmark = pytest.mark.browser
 
 LEFT_PLAIN = moe().store(LINEARS, MXFP4).declare(quark(MXFP4)).store("*.layers.2.*.o_proj", BF16)
-FOLDER = ".widget-text:has(label:text-is('Folder')) input"
+FOLDER = ".mi-write input"
 WRITE = "button:text-is('Write')"
 # Keeps a write reporting progress for as long as a file exists.
 HOLD = """
@@ -49,9 +49,13 @@ def test_from_a_finding_past_a_refused_folder_to_the_opened_result(planned, expe
     expect(screen(".mi-write .mi-failure")).to_contain_text("is read and never written to")
     assert not (tmp_path / "model" / "inside").exists()
 
-    screen(FOLDER).fill(str(result))
-    expect(screen(".mi-failure")).to_have_count(0)
-    screen(WRITE).click()
+    screen(FOLDER).fill(" ")
+    screen(FOLDER).press("Enter")
+    expect(screen(".mi-write .mi-failure")).to_have_text("Name the folder to write.")
+
+    # Typed faster than the kernel hears of it: Enter must still mean the whole name.
+    screen(FOLDER).fill(str(tmp_path))
+    screen(FOLDER).press_sequentially("/model-repaired\n")
     expect(screen(".mi-done:has-text('Requantize')")).to_contain_text(" dB")
     expect(screen(".mi-done:has-text('Requantize')")).not_to_contain_text("expect")
     assert mi.check(result).ok
@@ -85,7 +89,7 @@ def test_an_explained_log_gives_the_command_and_leads_to_both_ways(show, expect)
     screen = show()
     screen.open_tab("Triage")
     screen("textarea").fill(sglang_log(traceback(f"RuntimeError: {SIZE}")))
-    screen("button:text('Explain')").click()
+    screen("button:text-is('Explain')").click()
     expect(screen(".mi-causes .mi-repair-command")).to_contain_text("moe-inspector repair MODEL")
     screen(".mi-causes button:text-is('Repair')").click()
     expect(screen(".mi-before")).to_contain_text("crashes")

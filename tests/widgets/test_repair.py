@@ -14,6 +14,7 @@ from moe_inspector.model.scheme import BF16, MXFP4
 from moe_inspector.render.report.fixed_launch import fixed_launch
 from moe_inspector_widgets import Inspector, RepairPanel
 from moe_inspector_widgets.panels import repair
+from moe_inspector_widgets.paths import START_VARIABLE
 from tests.builders import LINEARS, moe, quark
 
 FLAGSHIP = "sample:minimax-m3-quark-fp8-shared"
@@ -24,6 +25,10 @@ ODD_EXPERT = HEALTHY.store("*.layers.2.*.experts.1.*", BF16)
 
 def html_of(widget):
     return getattr(widget, "html", "") + "".join(map(html_of, getattr(widget, "children", ())))
+
+
+def is_dimmed(widget):
+    return "mi-stale" in widget._dom_classes
 
 
 def settled(widget):
@@ -38,12 +43,12 @@ def lossy_panel(panel):
 
 def test_a_plan_for_other_controls_is_dimmed_cannot_be_written_and_goes_on_cancel(tmp_path, monkeypatch):
     panel = lossy_panel(RepairPanel(ODD_EXPERT.write(tmp_path / "model", seeded=True)))
-    assert not panel._writer._button.disabled
+    assert not panel._writer.folder.disabled
 
     release = threading.Event()
     monkeypatch.setattr(repair, "plan_for", lambda *_, **__: release.wait())
     panel._lossy.value = False
-    assert (panel.plan, panel._writer._button.disabled, "mi-stale" in panel._dom_classes) == (None, True, True)
+    assert (panel.plan, panel._writer.folder.disabled, is_dimmed(panel._columns[0])) == (None, True, True)
     panel._status.cancel()
     release.set()
     assert "Requantize" not in html_of(panel)
@@ -74,7 +79,7 @@ def test_the_command_on_show_writes_what_the_button_writes(tmp_path, monkeypatch
     assert CliRunner().invoke(app, shlex.split(html.unescape(command))).exit_code == 0
 
     panel._writer.folder.value = "by button"
-    panel._writer._button.click()
+    panel._writer.folder.submit()
     assert settled(panel).plan.written == tmp_path / "by button"
     by_hand, by_button = ((tmp_path / name / "model.safetensors").read_bytes() for name in ("by hand", "by button"))
     assert by_hand == by_button
@@ -84,12 +89,34 @@ def test_the_command_on_show_writes_what_the_button_writes(tmp_path, monkeypatch
     assert "mi-done" not in html_of(panel)
 
 
+@pytest.mark.parametrize(
+    ("typed", "words"), [("", "Name the folder"), ("  ", "Name the folder"), ("~nobody/x", "is no user's home folder")]
+)
+def test_a_name_that_is_no_folder_is_refused_in_words(tmp_path, typed, words):
+    panel = lossy_panel(RepairPanel(ODD_EXPERT.write(tmp_path / "model", seeded=True)))
+    panel._writer.folder.value = typed
+    assert words in html.unescape(html_of(panel._writer))
+    panel._writer.folder.submit()
+    assert words in str(settled(panel)._writer.status.error)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_typed_folder_starts_with_the_lab_and_the_offered_one_is_beside_the_source(tmp_path, monkeypatch):
+    ODD_EXPERT.write(tmp_path / "model", seeded=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(START_VARIABLE, str(tmp_path / "start"))
+    writer = lossy_panel(RepairPanel("model"))._writer
+    assert writer.path == tmp_path / "model-repaired"
+    writer.folder.value = " 'fixed' "
+    assert writer.path == tmp_path / "start" / "fixed"
+
+
 def test_the_opened_result_is_launched_from_its_own_folder(tmp_path):
     source = ODD_EXPERT.write(tmp_path / "model", seeded=True)
     inspector = settled(Inspector(source, mi.Target.from_command(f"vllm serve {source} --seed 7", gpu="mi355x")))
     inspector._selection.open_tab("Repair")
     writer = lossy_panel(inspector._panels[2])._writer
-    writer._button.click()
+    writer.folder.submit()
     settled(inspector)
     writer._open("")
     report = settled(inspector).report

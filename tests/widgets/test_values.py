@@ -11,7 +11,7 @@ from moe_inspector_widgets import Inspector, MapPanel, RepairPanel, SweepPanel
 from moe_inspector_widgets.status import catch_up_all
 from tests.builders import moe
 from tests.faults import edit, swap_gate_and_up
-from tests.widgets.test_repair import html_of, settled
+from tests.widgets.test_repair import html_of, is_dimmed, settled
 
 MODEL = moe(layers=2)
 
@@ -65,9 +65,9 @@ def test_the_tabs_share_one_original_and_one_reading(swapped, original, readings
 def test_findings_are_dimmed_while_the_original_that_is_named_cannot_be_opened(swapped, original):
     panel = compared(MapPanel(swapped), original)
     assert "nowhere does not exist" in html_of(compared(panel, f"{original}/nowhere"))
-    assert "mi-stale" in panel._dom_classes
+    assert is_dimmed(panel._columns[1])
     panel._original.value = original
-    assert "mi-stale" not in settled(panel)._dom_classes
+    assert not is_dimmed(settled(panel)._columns[1])
     assert "nowhere" not in html_of(panel)
 
 
@@ -110,6 +110,6 @@ def test_any_tensor_is_marked_and_a_click_on_its_cell_shows_the_evidence(tmp_pat
     assert "<svg" not in html_of(panel)
     panel._click_layer(panel._grid.columns.index(layer), panel._grid.roles.index(row))
     assert panel._selection.module.name == name
-    picture = panel._evidence.html.partition("<figure")[2].partition("</figure>")[0]
+    picture = panel._detail.html.partition("<figure")[2].partition("</figure>")[0]
     assert "<svg" in picture
     assert picture in panel._selection.report.to_html()

@@ -40,6 +40,12 @@ def button(description: str, on_click: Callable[[], None], **settings: Any) -> i
     return made
 
 
+def dim(is_stale: bool, *boxes: ipywidgets.Box) -> None:
+    """Make what these boxes show look stale, or current again. Their inputs and status lines stay as they are."""
+    for each in boxes:
+        (each.add_class if is_stale else each.remove_class)("mi-stale")
+
+
 def on_enter(text: ipywidgets.Text, callback: Callable[[], None]) -> None:
     """Call back when Enter is pressed in the box, whether or not its text has changed."""
     text.on_msg(lambda _widget, message, _buffers: callback() if message.get("event") == "submit" else None)

@@ -34,3 +34,9 @@ def typed_source(typed: str) -> str:
     # Not resolved: a file in the Hub's cache is a link to a blob, away from the rest of its checkpoint.
     path = start_folder() / os.path.expanduser(text)  # noqa: PTH111 - Path's raises on ~nobody
     return str(path) if text and (os.path.lexists(path) or text.startswith(("./", "../"))) else text
+
+
+def typed_program(typed: str, what: str) -> str | None:
+    """The absolute path of a program, or its bare name, which PATH may know. None if nothing was typed."""
+    text = unquoted(typed)
+    return str(typed_path(text, what)) if "/" in text or text.startswith("~") else typed_source(text) or None

@@ -6,7 +6,7 @@ from moe_inspector import Checkpoint, api
 from moe_inspector.diffs.changes import Change
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.base.maps import cells_of, layer_map
-from moe_inspector.render.figures.maps import layer_figure
+from moe_inspector.render.figures.maps import layer_figure, runs_of
 from moe_inspector.render.report.changes import changed_cells, describe, sections
 from moe_inspector.sources.opening import Source
 from moe_inspector_widgets.controls import column, row
@@ -28,11 +28,12 @@ class DiffPanel(ipywidgets.VBox):
         self._sections = sections(self.diff)
         self._listed = [change for changes in self._sections.values() for change in changes]
         self._selected: Change | None = None
-        self._plot = Plot("mi-layer-map", on_click=self._click_cell)
-        self._list = StyledMarkup(change=lambda position: self._select(self._listed[int(position)]))
+        self._plot = Plot("mi-layer-map", on_click=self._click_cell, label="Map of what changed")
+        self._plot.show(layer_figure(self._grid, self._changed) if self._grid.cells else None)
+        self._list = StyledMarkup("mi-scrolls", change=lambda position: self._select(self._listed[int(position)]))
         legend = Markup()
         legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid, changed=self._changed)
-        self.children = [row(column("mi-wide", self._plot, legend), column("mi-narrow", self._list))]
+        self.children = [row(column("mi-main", self._plot, legend), column("mi-aside", self._list))]
         self._select(None)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
@@ -41,8 +42,7 @@ class DiffPanel(ipywidgets.VBox):
 
     def _select(self, change: Change | None) -> None:
         self._selected = change
-        outlined = cells_of(change.groups if change else ())
-        self._plot.show(layer_figure(self._grid, outlined, self._changed) if self._grid.cells else None)
+        self._plot.outline(runs_of(self._grid, cells_of(change.groups if change else ())))
         self._list.html = fragment(
             "changes", diff=self.diff, sections=self._sections, describe=describe, selected=change
         )

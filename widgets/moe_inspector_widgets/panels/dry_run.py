@@ -5,7 +5,8 @@ import ipywidgets
 from moe_inspector import Report, api
 from moe_inspector.engines.target.target import command_line_of
 from moe_inspector.model import Progress
-from moe_inspector_widgets.controls import box, button
+from moe_inspector_widgets.entry import EntryBox
+from moe_inspector_widgets.paths import typed_program
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
@@ -15,38 +16,33 @@ class DryRunBar(ipywidgets.VBox):
 
     def __init__(self, selection: Selection) -> None:
         self._selection, self.status = selection, Status()
-        # Each engine has an environment of its own, so each keeps its own box.
-        self._pythons: dict[str, ipywidgets.Text] = {}
-        self._button = button("Dry run", self.status.guard(self._start))
-        self._row = box(ipywidgets.HBox, "mi-controls")
-        super().__init__([self._row, self.status], layout={"display": "none"})
+        # Each engine has an environment of its own, so the box remembers a Python for each.
+        self._pythons: dict[str, str] = {}
+        self._engine = ""
+        self._python = EntryBox("Python", "Dry run", self.status.guard(self._start))
+        super().__init__([self._python, self.status], layout={"display": "none"}, _dom_classes=["mi-column"])
         selection.watch(self._follow)
 
     def _follow(self, changed: set[str]) -> None:
         if "report" not in changed:
             return
         self.status.cancel(note="")
-        target, checkpoint = self._selection.target, self._selection.checkpoint
+        target, checkpoint, box = self._selection.target, self._selection.checkpoint, self._python
         self.layout.display = None if target else "none"
         if target and checkpoint:
             title = command_line_of(target.engine).title
-            if target.engine not in self._pythons:
-                self._pythons[target.engine] = ipywidgets.Text(
-                    description="Python",
-                    placeholder=f"the path of one that has {title}, unless this notebook's does",
-                    layout={"flex": "1 1 320px"},
-                )
-            self._button.disabled = not checkpoint.has_headers
-            self._button.description = f"Dry run in {title}" + " (needs the tensors)" * self._button.disabled
-            self._button.tooltip = f"Run {title}'s real loader on the headers. It needs no GPU."
-            self._row.children = [self._button, self._pythons[target.engine]]
+            self._pythons[self._engine], self._engine = box.value, target.engine
+            with box.hold_sync():
+                box.value = self._pythons.get(target.engine, "")
+                box.disabled, box.verb = not checkpoint.has_headers, f"Dry run in {title}"
+                box.placeholder = "needs the tensors' headers" if box.disabled else f"optional: one that has {title}"
 
     def _start(self) -> None:
         selection = self._selection
         checkpoint, target, value_findings = selection.checkpoint, selection.target, selection.value_findings
         if checkpoint is None or target is None:
             return
-        python = self._pythons[target.engine].value.strip().strip("'\"") or None
+        python = typed_program(self._python.value, "Python")
 
         def work(progress: Progress) -> Report:
             return api.with_dry_run(api.report_on(checkpoint, target, value_findings), checkpoint, python, progress)

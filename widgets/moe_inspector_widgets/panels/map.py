@@ -2,27 +2,26 @@ from typing import Any, ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Report
+from moe_inspector import Checkpoint, Finding, Module, Report
 from moe_inspector.model import Group
 from moe_inspector.render.base.html import fragment
-from moe_inspector.render.base.maps import ROWS, Cell, Layer, LayerMap, expert_map, layer_map, place_of
+from moe_inspector.render.base.maps import Cell, Layer, LayerMap, expert_map, layer_map, place_of
+from moe_inspector.render.base.picking import details_of, expert_cell_of, group_to_open
 from moe_inspector.render.base.summary import quantity
-from moe_inspector.render.figures.maps import expert_figure, layer_figure
-from moe_inspector_widgets.controls import box, button, column, row
+from moe_inspector.render.figures.maps import expert_figure, layer_figure, runs_of
+from moe_inspector_widgets.controls import box, button, column, dim, row
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import one_of
 
-_LINKS = [("Requant", "Requantize this"), ("Bits", "Show bits")]
-
 
 class MapPanel(Panel):
-    """Shows every layer's scheme by role, with the findings beside it and a module's tensors below."""
+    """Shows every layer's scheme by role and by expert, with the findings and the chosen module beside them."""
 
     title = "Map"
-    follows: ClassVar = {"report", "finding", "module", "original"}
+    follows: ClassVar = {"report", "finding", "module", "original", "compares"}
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         report = self._selection.report
@@ -34,20 +33,28 @@ class MapPanel(Panel):
         self._grid = LayerMap([], [], {})
         self._experts: dict[Layer, list[Cell | None]] = {}
         self._listed: list[Group] = []
-        self._layer_plot = Plot("mi-layer-map", on_click=guard(self._click_layer))
-        self._expert_plot = Plot("mi-expert-map", on_click=guard(self._click_expert))
-        self._legend, self._evidence = Markup(), Markup()
+        self._absent: tuple[Finding, tuple[int, int]] | None = None
+        """The cell of a missing expert that was clicked, which no module stands for, and the finding about it."""
         self._quoted_bytes = 0
-        self._detail = Markup(module=guard(self._click_module), tab=selection.open_tab)
-        self._findings = Markup(
-            finding=guard(selection.pick_finding_at), cost=guard(selection.open_requant_for), tab=selection.open_tab
-        )
+        self._layer_plot = Plot("mi-layer-map", on_click=guard(self._click_layer), label="Map of layers by role")
+        self._expert_plot = Plot("mi-expert-map", on_click=guard(self._click_expert), label="Map of routed experts")
+        self._legend = Markup()
+        actions = {
+            "finding": guard(selection.pick_finding_at),
+            "cost": guard(selection.open_requant_for),
+            "module": guard(self._click_module),
+            "close": guard(lambda _: selection.update(finding=None, module=None)),
+            "tab": selection.open_tab,
+        }
+        self._detail, self._findings = Markup("mi-on-top", **actions), Markup("mi-scrolls", **actions)
+        self._evidence, self._expert_room = Markup(close=actions["close"]), column("", self._expert_plot)
         self._values = button("Check values", guard(self._check_values))
-        purpose = "optional: the folder or Hub id that it was made from, to compare its values with"
+        purpose = "optional: the folder or Hub id that it was made from"
         self._original = OriginalBox(selection, self._status, purpose, guard(self._change_original))
-        maps = column("mi-wide", self._layer_plot, self._legend, self._evidence, self._expert_plot, self._detail)
-        controls = box(ipywidgets.HBox, "mi-controls mi-above", self._original, self._values)
-        return [controls, self._status, row(maps, column("mi-narrow", self._findings))]
+        controls = box(ipywidgets.HBox, "mi-controls", self._original, self._values)
+        maps = column("mi-main", controls, self._layer_plot, self._legend, self._evidence, self._expert_room)
+        self._columns = maps, column("mi-aside", self._status, self._detail, self._findings)
+        return [row(*self._columns)]
 
     def _follow(self, changed: set[str]) -> None:
         if changed & {"checkpoint", "original"}:
@@ -57,34 +64,40 @@ class MapPanel(Panel):
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         finding, module = self._selection.finding, self._selection.module
-        if report is not self._report:
-            self._report, self._grid, self._experts = report, layer_map(checkpoint, report), {}
-            self._legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid)
+        is_new = report is not self._report
+        if is_new:
+            self._report, self._grid = report, layer_map(checkpoint, report)
+            self._experts = expert_map(checkpoint, report)
+        self._outline(finding, module)
+        self._draw_aside(report, finding, module)
         self._show_controls()
+        if is_new:
+            self._legend.html = fragment("legend", checkpoint=checkpoint, grid=self._grid)
+            self._layer_plot.show(layer_figure(self._grid) if self._grid.cells else None)
+            self._expert_plot.show(expert_figure(self._experts) if any(self._experts.values()) else None)
+
+    def _outline(self, finding: Finding | None, module: Module | None) -> None:
         chosen = finding.groups if finding else [module] if module else []
-        selected = set(map(place_of, chosen))
-        self._layer_plot.show(layer_figure(self._grid, selected) if self._grid.cells else None)
-        # There is more room under the map, but only the first card is near it. Any other shows its own picture.
-        under_map = finding if report.findings and finding is report.findings[0] else None
-        self._findings.html = self._finding_cards(report, under_map=under_map)
-        role, layer = place_of(module) if module else ("", Layer("main", 0))
-        cell = self._grid.cells.get((role, layer))
-        self._listed = cell.groups if cell else []
-        pictured = [under_map] if under_map else cell.findings if cell and not finding else []
-        self._evidence.html = fragment("evidence", findings=pictured)
-        heading = f"{ROWS[role]}, {layer}" if cell else ""
-        links = _LINKS if module and module.is_matrix and not self._alone else []
-        self._detail.html = fragment(
-            "modules",
-            groups=self._listed,
-            module=module,
-            heading=heading,
-            has_experts="routed" in self._grid.roles,
-            links=links,
-        )
-        blamed = (group for each in report.findings for group in each.groups)
-        singled_out = any(0 < len(group.ids) < checkpoint.architecture.experts for group in blamed)
-        self._draw_experts(checkpoint, report, singled_out or (module is not None and module.role == "routed"))
+        self._layer_plot.outline(runs_of(self._grid, set(map(place_of, chosen))))
+        spot = expert_cell_of(self._experts, module) if module else None
+        if module is None and self._absent is not None and self._absent[0] is finding:
+            spot = self._absent[1]
+        self._expert_plot.outline([(spot[0], *spot)] if spot else [])
+
+    def _draw_aside(self, report: Report, finding: Finding | None, module: Module | None) -> None:
+        """A module is shown under the finding that led to it, and otherwise above all the findings."""
+        details = details_of(self._grid, self._experts, module) if module else None
+        self._listed = details.groups if details else []
+        has_links = module is not None and module.is_matrix and not self._alone
+        links = [("Requant", self._selection.requant_link), ("Bits", "Show bits")] * has_links
+        shown = fragment("modules", details=details, report=report, finding=finding, links=links) if details else ""
+        self._detail.html = "" if finding else shown
+        needs_hint = self._grid.cells and not (finding or module)
+        hint = fragment("map_hint", has_experts=bool(self._experts)) if needs_hint else ""
+        self._findings.html = self._finding_cards(report, below_selected=shown, under_map=True) + hint
+        # A picture needs the wide column. It takes the place of the experts, so that it is not below the fold.
+        self._evidence.html = fragment("evidence", finding=finding) if finding and finding.exhibit else ""
+        self._expert_room.layout.display = "none" if self._evidence.html else None
 
     def _dim_while_busy(self, _change: object) -> None:
         """Do not dim: the map is still valid while the values are being read."""
@@ -97,13 +110,7 @@ class MapPanel(Panel):
         words = f"Fetch {quantity(self._quoted_bytes, 'B')} and check values" if self._quoted_bytes else "Check values"
         self._values.description = words if has_weights else "Check values (needs the weights)"
         is_stale = self._selection.value_findings is not None and not self._original.is_current
-        (self.add_class if is_stale else self.remove_class)("mi-stale")
-
-    def _draw_experts(self, checkpoint: Checkpoint, report: Report, wanted: bool) -> None:
-        if wanted and self._experts:
-            return
-        self._experts = expert_map(checkpoint, report) if wanted else {}
-        self._expert_plot.show(expert_figure(self._experts) if any(self._experts.values()) else None)
+        dim(is_stale, *self._columns)
 
     def _change_original(self) -> None:
         self._quoted_bytes = 0
@@ -129,7 +136,10 @@ class MapPanel(Panel):
             self._pick(self._grid.cells.get((self._grid.roles[y], layer)))
 
     def _click_expert(self, x: int, y: int) -> None:
-        self._pick(list(self._experts.values())[y][x], x)
+        cell = list(self._experts.values())[y][x]
+        self._absent = (cell.findings[0], (x, y)) if cell and not cell.groups else None
+        self._pick(cell, x)
+        self._outline(self._selection.finding, self._selection.module)
 
     def _click_module(self, position: str) -> None:
         current = self._selection.module
@@ -137,6 +147,6 @@ class MapPanel(Panel):
 
     def _pick(self, cell: Cell | None, expert: int | None = None) -> None:
         if cell is not None and cell.groups:
-            self._selection.update(finding=None, module=one_of((cell.blamed or cell.groups)[0], expert))
+            self._selection.pick_module(one_of(group_to_open(cell, expert), expert))
         elif cell is not None:
-            self._selection.pick_finding(cell.findings[0])
+            self._selection.update(finding=cell.findings[0], module=None)

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Finding, Module, Report, Target, api
+from moe_inspector import Checkpoint, Module, Report, Target, api
 from moe_inspector.render.base.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
@@ -76,9 +76,9 @@ class Panel(LivePanel):
                 widget.html = ""
         self._status.cancel(note=note)
 
-    def _finding_cards(self, report: Report, live: bool = True, under_map: Finding | None = None) -> str:
+    def _finding_cards(self, report: Report, live: bool = True, **layout: object) -> str:
         links = {"live": live, "linked": not self._alone}
-        return fragment("findings", report=report, selected=self._selection.finding, under_map=under_map, **links)
+        return fragment("findings", report=report, selected=self._selection.finding, **links, **layout)
 
     def _dim_while_busy(self, _change: object) -> None:
         """Dim the panel while work runs or after it fails, since it still shows the previous selection."""

@@ -6,7 +6,7 @@ from moe_inspector import Checkpoint, RepairPlan, Report
 from moe_inspector.render.repair.destination import commands
 from moe_inspector.render.repair.page import before_and_after, checklist
 from moe_inspector.repairing import chosen_way, comparable, plan_for
-from moe_inspector_widgets.controls import Controls, button, checkbox, column, row
+from moe_inspector_widgets.controls import Controls, button, checkbox, column, dim, row
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
@@ -35,15 +35,16 @@ class RepairPanel(Panel):
         self._is_planning = False
         self._lossy = checkbox("Allow lossy steps")
         replan = guard(self._replan)
-        purpose = "optional: the folder or Hub id that it was made from, to restore what is lost"
+        purpose = "optional: to restore what is lost"
         self._original = OriginalBox(selection, self._status, purpose, replan)
         self._controls = Controls(self._lossy, on_change=replan)
         self._controls.children += (self._original, button("Plan", replan))
-        self._steps = Markup(way=guard(self._pick_way), tab=selection.open_tab)
-        self._commands, self._maps = Markup(), Markup("mi-half")
+        self._steps = Markup("mi-scrolls", way=guard(self._pick_way), tab=selection.open_tab)
+        self._commands, self._maps = Markup("mi-scrolls", "mi-gives-way"), Markup("mi-scrolls")
         self._writer = WriteBar(selection, linked=not self._alone, on_change=guard(self._paint))
-        halves = row(column("mi-half", self._steps, self._writer, self._commands), self._maps)
-        return [self._controls, self._status, halves]
+        plan = column("mi-half mi-bounded", self._controls, self._status, self._steps, self._writer, self._commands)
+        self._columns = plan, column("mi-half mi-bounded", self._maps)
+        return [row(*self._columns)]
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         if self.plan is None or self._planned_for != self._inputs():
@@ -84,7 +85,7 @@ class RepairPanel(Panel):
     def _dim_while_busy(self, _change: object) -> None:
         """The last plan is dimmed while the next is made, and goes if that is cancelled or fails."""
         self._is_planning = self._status.busy
-        (self.add_class if self._status.busy else self.remove_class)("mi-stale")
+        dim(self._status.busy, *self._columns)
         self._paint()
 
     def _pick_way(self, way: str) -> None:

@@ -1,5 +1,5 @@
 import io
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import ipywidgets
 
@@ -9,93 +9,172 @@ from moe_inspector.render.base.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import open_pasted
 from moe_inspector.triage.logs.cleaning import read_text
-from moe_inspector_widgets.controls import button, checkbox, column, row
+from moe_inspector_widgets.controls import Controls, checkbox, column, dim, row
+from moe_inspector_widgets.entry import PasteBox
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel, PanelSource
 
+_PASTED = "pasted"
+
+
+class _Log(NamedTuple):
+    data: bytes
+    file: str | None
+    """The name of the file, unless it was pasted."""
+
 
 class TriagePanel(Panel):
-    """Explains a pasted log, config or snapshot, and drafts a reply. `log` is the text to start with."""
+    """Explains a pasted log, config or snapshot, and drafts a reply. `log` is the text to start with.
+
+    The answer is about what came last. Once another checkpoint is open, the log is kept, and offered for that one.
+    """
 
     title = "Triage"
     follows: ClassVar = {"report"}
 
     def __init__(self, source: PanelSource = DEFAULT_SAMPLE, *, log: str = "") -> None:
         require_type("log", log, str | bytes, "the text of a log")
-        self._log = log.strip()
         super().__init__(source)
+        if text := (log if isinstance(log, str) else "".join(read_text(io.BytesIO(log)))).strip():
+            self._start_with(text)
 
     def _build(self) -> list[ipywidgets.Widget]:
         guard = self._status.guard
-        self._explained: Report | None = None
-        self._text = ipywidgets.Textarea(
-            self._log,
+        self._log: _Log | None = None
+        self._is_about_log = False
+        self._taken_text = ""
+        self._report_of_log: Report | None = None
+        self._paste = PasteBox(
+            "Log, config or snapshot",
+            "Explain",
+            guard(self._take_text),
+            guard(self._take),
             placeholder="Paste a log or a traceback, with its launch command if you have it. "
-            "Or paste a config.json or a snapshot, to open it.",
-            rows=7,
-            layout={"width": "auto"},
-            _dom_classes=["mi-paste"],
+            "Or paste a config.json or a snapshot, to open it. You can also drop a file here.",
+            lines=3,
+            is_primary=True,
+            upload_verb="Upload a file",
         )
-        self._upload = ipywidgets.FileUpload(description="Upload a snapshot or log", layout={"width": "auto"})
-        self._upload.observe(guard(self._take_upload), "value")
+        self._paste.observe(self._dim_while_busy, "value")
         self._is_about_it = checkbox("The log is about the open checkpoint")
         self._is_about_it.value = True
-        self._is_about_it.observe(lambda _: self._explain(), "value")
-        self._causes = Markup("mi-half", "mi-causes", mark=guard(self._mark), tab=self._selection.open_tab)
-        self._reply = Markup("mi-half")
-        explain = button(
-            "Explain",
-            guard(lambda: self._take(self._text.value.encode(errors="replace"), "pasted")),
-            button_style="primary",
-        )
-        inputs = column("mi-controls", self._text, row(explain, self._upload, self._is_about_it))
-        return [inputs, self._status, row(self._causes, self._reply).add_class("mi-below")]
+        self._controls = Controls(self._is_about_it, on_change=guard(self._explain_again))
+        self._subject = Markup(explain=guard(self._explain_against_checkpoint))
+        self._causes = Markup("mi-scrolls", "mi-causes", mark=guard(self._mark), tab=guard(self._open_tab))
+        self._reply = Markup()
+        answers = column("mi-main mi-bounded", self._paste, self._controls, self._status, self._subject, self._causes)
+        self._columns = answers, column("mi-aside", self._reply)
+        return [row(*self._columns)]
+
+    def _start_with(self, text: str) -> None:
+        self._paste.value = self._taken_text = text
+        self._log = _Log(text.encode(errors="replace"), None)
+        self._explain()
+
+    def _follow(self, changed: set[str]) -> None:
+        if "checkpoint" in changed:
+            self._is_about_log, self._report_of_log = False, None
+        super()._follow(changed)
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
-        if not self._log:
-            self._causes.html, self._reply.html = (
-                self._finding_cards(report, live=False),
-                fragment("reply", reply=report.to_markdown()),
-            )
-        elif self._explained is None or checkpoint is not self._explained.checkpoint:
+        if not self._is_about_log:
+            self._subject.html = fragment("subject", log=self._log, is_about_log=False, source=checkpoint.source)
+            self._causes.html = self._finding_cards(report, live=False)
+            self._reply.html = fragment("reply", reply=report.to_markdown())
+            self._dim_while_busy(None)
+
+    def _dim_while_busy(self, _change: object) -> None:
+        """Dim the answer while the next is made, and while the box holds a text that it is not about."""
+        is_stale = self._status.busy or self._paste.value.strip() != self._taken_text
+        dim(is_stale, *self._columns)
+
+    def _take_text(self) -> None:
+        if text := self._paste.value.strip():
+            self._take(text.encode(errors="replace"), None)
+        elif self._log is not None and self._log.file:
             self._explain()
+        else:
+            self._log, self._is_about_log, self._taken_text = None, False, ""
+            self._select(None)
+            self._redraw()
+            self._status.cancel(note="Paste a log, a config or a snapshot first, or upload one.")
 
-    def _take_upload(self, change: Any) -> None:
-        for file in change.new:
-            self._take(bytes(file.content), file.name)
+    def _take(self, data: bytes, file: str | None) -> None:
+        """A config or a snapshot is opened, and any other text is explained."""
 
-    def _take(self, data: bytes, name: str) -> None:
-        """A config or a snapshot is opened, and the last log is then explained against it."""
-
-        def work(_progress: Progress) -> tuple[Checkpoint, Report] | str:
-            if (contents := open_pasted(data, name)) is None:
-                return "".join(read_text(io.BytesIO(data)))
+        def work(_progress: Progress) -> tuple[Checkpoint, Report] | None:
+            if (contents := open_pasted(data, file or _PASTED)) is None:
+                return None
             return (checkpoint := Checkpoint(contents)), api.check(checkpoint)
 
-        def then(taken: tuple[Checkpoint, Report] | str) -> None:
-            self._explained = None
-            if isinstance(taken, str):
-                self._log = taken.strip()
-                self._redraw()
+        def then(opened: tuple[Checkpoint, Report] | None) -> None:
+            if opened or file:
+                self._paste.value = ""
+            self._taken_text = "" if opened or file else data.decode()
+            if opened:
+                self._selection.load(*opened)
             else:
-                self._selection.load(*taken)
+                self._log = _Log(data, file)
+                self._explain()
 
-        self._status.run("Reading", work, then)
+        self._status.run(f"Reading {file or 'the text'}", work, then, otherwise=self._show_nothing)
+
+    def _explain_again(self) -> None:
+        if self._is_about_log:
+            self._explain()
+
+    def _explain_against_checkpoint(self, _value: str) -> None:
+        with self._controls.quietly():
+            self._is_about_it.value = True
+        self._explain()
 
     def _explain(self) -> None:
-        log, checkpoint = self._log, self._selection.checkpoint if self._is_about_it.value else None
-        if log:
-            self._status.run("Explaining", lambda _: api.explain(log, checkpoint), self._show)
+        log, values = self._log, self._selection.value_findings
+        checkpoint = self._selection.checkpoint if self._is_about_it.value else None
+        if log is None:
+            return
 
-    def _show(self, explanation: Explanation) -> None:
-        self._causes.html = fragment("explanation", explanation=explanation, linked=not self._alone)
-        self._reply.html = fragment("reply", reply=explanation.to_markdown())
-        self._explained = self._selection.report
-        if explanation.report is not None:
-            self._selection.update(report=explanation.report, finding=None)
+        def work(_progress: Progress) -> tuple[Explanation, Report | None]:
+            found = api.explain(io.BytesIO(log.data), checkpoint)
+            if checkpoint and found.report and values:
+                return found, api.report_on(checkpoint, found.report.target, values)
+            return found, found.report
+
+        def show(explained: tuple[Explanation, Report | None]) -> None:
+            explanation, report = explained
+            self._subject.html = fragment(
+                "subject", log=log, is_about_log=True, source=checkpoint and checkpoint.source
+            )
+            self._causes.html = fragment("explanation", explanation=explanation, linked=not self._alone)
+            self._reply.html = fragment("reply", reply=explanation.to_markdown())
+            self._select(report)
+
+        self._is_about_log = True
+        self._status.run("Explaining", work, show, otherwise=self._show_nothing)
+
+    def _show_nothing(self) -> None:
+        self._is_about_log = True  # So that the checkpoint's findings do not pass for the answer.
+        self._subject.html = self._causes.html = self._reply.html = ""
+        self._select(None)
+
+    def _select(self, report: Report | None) -> None:
+        """Make the log's launch the selection's. Without one, take back that of the last log."""
+        selection, last, self._report_of_log = self._selection, self._report_of_log, report
+        if report is None and last is not None and last.target is selection.target and selection.checkpoint:
+            report = api.report_on(selection.checkpoint, None, selection.value_findings)
+        if report is not None:
+            selection.update(report=report, finding=None)
+
+    def _open_tab(self, title: str) -> None:
+        """A cause's buttons are about the log's launch, even if another has been chosen since."""
+        selection, report = self._selection, self._report_of_log
+        if report is not None and report.target != selection.target and selection.checkpoint:
+            report = api.report_on(selection.checkpoint, report.target, selection.value_findings)
+            selection.update(report=report, finding=None)
+        selection.open_tab(title)
 
     def _mark(self, rule: str) -> None:
+        self._open_tab("Map")
         report = self._selection.report
         if finding := next((finding for finding in (report.findings if report else ()) if finding.rule == rule), None):
             self._selection.pick_finding(finding)
-        self._selection.update(tab="Map")

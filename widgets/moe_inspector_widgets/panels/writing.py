@@ -8,14 +8,14 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, RepairPlan, Report, api
 from moe_inspector.engines.target.target import for_model
-from moe_inspector.model import Progress
+from moe_inspector.model import Progress, UsageError
 from moe_inspector.render.base.html import fragment
-from moe_inspector.render.repair.destination import about_folder, absolute_folder, why_not_to_write
+from moe_inspector.render.repair.destination import about_folder, proposed_folder, why_not_to_write
 from moe_inspector.repairing import comparable
 from moe_inspector.reports.run import ValueFindings
-from moe_inspector.steps.repaired_name import suggested_folder
-from moe_inspector_widgets.controls import box, button
+from moe_inspector_widgets.entry import EntryBox
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.paths import typed_path
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
@@ -33,13 +33,11 @@ class WriteBar(ipywidgets.VBox):
         self._written: RepairPlan | None = None
         self._source: object = None
         self._one_write = threading.Lock()
-        self.folder = ipywidgets.Text(description="Folder", layout={"flex": "1 1 200px"})
-        self._button = button("Write", self.status.guard(self._start), button_style="primary")
+        self.folder = EntryBox("Folder", "Write", self.status.guard(self._start), is_primary=True)
         self._answer = Markup("mi-destination", open=self.status.guard(self._open))
         self.folder.observe(lambda _: self._forget(), "value")
         self.status.observe(lambda _: self._paint(), "busy")
-        inputs = box(ipywidgets.HBox, "mi-controls mi-below", self.folder, self._button)
-        super().__init__([inputs, self.status, self._answer], _dom_classes=["mi-column", "mi-write"])
+        super().__init__([self.folder, self.status, self._answer], _dom_classes=["mi-column", "mi-write"])
 
     @property
     def plan(self) -> RepairPlan | None:
@@ -48,14 +46,21 @@ class WriteBar(ipywidgets.VBox):
 
     @property
     def path(self) -> Path | None:
-        return absolute_folder(self.folder.value)
+        """The folder that is typed, if the text names one."""
+        return folder if isinstance(folder := self._typed_folder(), Path) else None
+
+    def _typed_folder(self) -> Path | UsageError:
+        try:
+            return typed_path(self.folder.value, "folder")
+        except UsageError as error:
+            return error
 
     def offer(self, plan: RepairPlan | None) -> None:
         """None stands for a plan that is not ready."""
         self._plan = plan
         if plan is not None and plan.edited.source is not self._source:
             self._source = plan.edited.source
-            self.folder.value = suggested_folder(plan.edited.source)
+            self.folder.value = proposed_folder(plan.edited.source)
         self._forget()
 
     def _forget(self) -> None:
@@ -68,17 +73,21 @@ class WriteBar(ipywidgets.VBox):
     def _paint(self) -> None:
         plan, is_busy = self._plan, self.status.busy
         self.folder.disabled = is_busy or plan is None or bool(why_not_to_write(plan))
-        self._button.disabled = self.folder.disabled or self.path is None or self.plan is not plan
+        self.folder.can_submit = self.plan is plan
         if self._written is not None:
             self._answer.html = fragment("written", plan=self._written, linked=self._linked)
         else:
-            note = about_folder(plan, self.path) if plan and not is_busy and not self.status.error else ""
+            note = about_folder(plan, self._typed_folder()) if plan and not is_busy and not self.status.error else ""
             self._answer.html = fragment("status", busy="", error="", note=note)
         self._on_change()
 
     def _start(self) -> None:
-        plan, folder = self._plan, self.path
-        if plan is None or folder is None or self._button.disabled:
+        plan = self._plan
+        if plan is None or self.folder.disabled or not self.folder.can_submit:
+            return
+        if isinstance(folder := self._typed_folder(), UsageError):
+            self.status.fail(folder)
+            self._paint()
             return
 
         def work(progress: Progress) -> RepairPlan:

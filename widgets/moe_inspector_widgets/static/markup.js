@@ -36,6 +36,20 @@ function render({ model, el }) {
     el.innerHTML = model.get("html");
     const same = ({ dataset }) => dataset.action === focused.action && dataset.value === focused.value;
     if (focused) [...el.querySelectorAll("[data-action]")].find(same)?.focus({ preventScroll: true });
+    if (el.classList.contains("mi-scrolls")) reveal();
+  }
+
+  // Scrolls a list, and never the page, to a card that has just been selected and to the details under it.
+  let revealed;
+  function reveal() {
+    const card = el.querySelector(".mi-finding.mi-selected");
+    if (card && card.dataset.value !== revealed) {
+      const end = card.nextElementSibling?.matches(".mi-details") ? card.nextElementSibling : card;
+      const list = el.getBoundingClientRect();
+      const hidden = Math.max(end.getBoundingClientRect().bottom - list.bottom, 0);
+      el.scrollTop += Math.min(card.getBoundingClientRect().top - list.top, hidden);
+    }
+    revealed = card?.dataset.value;
   }
 
   function act(event) {

@@ -25,6 +25,8 @@ SEVERITY_COLOURS = {"error": "#d7263d", "warning": "#e08a00", "info": "#3d7fd6"}
 SEVERITY_MARKS = {"error": "X", "warning": "!", "info": "i"}
 SEVERITY_SIGNS = {"error": "✖", "warning": "▲", "info": "●"}
 POSITIVE, NEGATIVE = "#e66100", "#2b87d6"
+LIGHT, DARK = "#ffffff", "#111111"
+"""A mark on the map has both, or else a light edge and a strong colour, so that it shows on any scheme's colour."""
 
 
 def name_of(scheme: Scheme | None) -> str:
@@ -33,3 +35,9 @@ def name_of(scheme: Scheme | None) -> str:
 
 def colour_of(scheme: Scheme | None) -> str:
     return _BY_NAME.get(name_of(scheme)) or _BY_BITS.get(scheme.bits if scheme else 0, "#332288")
+
+
+def ink_on(colour: str) -> str:
+    """The colour in which text can be read on this one."""
+    red, green, blue = ((level / 255) ** 2.2 for level in bytes.fromhex(colour[1:]))
+    return DARK if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.19 else LIGHT

@@ -11,7 +11,6 @@ import plotly.graph_objects as go
 from moe_inspector.model.printable import printable
 
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
-SELECTED = "#e5339b"
 FAINT = "rgba(128,128,128,0.22)"
 STRONG = "rgba(128,128,128,0.9)"
 

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.engines.target.target import command_for
+from moe_inspector.model import UsageError
 from moe_inspector.render.base.html import fragment
 from moe_inspector.reports.proposal import Proposal
 from moe_inspector.sources.bundled import is_sample
-from moe_inspector.sources.writing import as_path
+from moe_inspector.sources.folder import Folder
 from moe_inspector.steps.repaired_name import repair_command, suggested_folder
 
 
@@ -23,17 +25,19 @@ def why_not_to_write(plan: Proposal) -> str:
     return ""
 
 
-def absolute_folder(typed: str) -> Path | None:
-    """The folder as a terminal in any directory would find it. None if the text names none."""
-    return as_path(typed.strip(), "folder").absolute() if typed.strip() and "\0" not in typed else None
+def proposed_folder(source: Checkpoint) -> str:
+    """The folder to offer. That beside a local source is absolute, since a typed name may start somewhere else."""
+    folder = suggested_folder(source)
+    is_local = source.model_path is not None and isinstance(source.contents.store, Folder)
+    return str(Path(folder).expanduser().absolute()) if is_local else folder
 
 
-def about_folder(plan: Proposal, folder: Path | None) -> str:
-    """What Write would do, or why it does nothing."""
+def about_folder(plan: Proposal, folder: Path | UsageError) -> str:
+    """What Write would do, or why it does nothing. An error stands for a name that is no folder's."""
     if reason := why_not_to_write(plan):
         return reason
-    if folder is None:
-        return "Name a new folder."
+    if isinstance(folder, UsageError):
+        return str(folder)
     needless = " The launch below needs no new folder." * (not plan.changes_checkpoint)
     return f"Writes {folder}. The source is never touched.{needless}"
 

@@ -10,9 +10,10 @@ from moe_inspector.engines.memory.footprint import GIB, rounded
 from moe_inspector.engines.plan.misfits import misfit_of
 from moe_inspector.engines.plan.pipeline import plan_load
 from moe_inspector.engines.plan.shards import shard_shape
-from moe_inspector.engines.target.target import command_line_of
+from moe_inspector.engines.target.target import Target, command_line_of, for_model
 from moe_inspector.engines.verdict.judge import ABOUT_MEMORY, ENGINES
 from moe_inspector.model import Scheme
+from moe_inspector.render.base.html import fragment
 from moe_inspector.render.base.maps import ROLES, Layer
 from moe_inspector.render.base.summary import quantity
 from moe_inspector.reports.assessment import Assessment
@@ -63,6 +64,22 @@ class EngineGrid:
     """The report of each launch, keyed by (TP, EP)."""
 
     @property
+    def heading(self) -> str:
+        """The engine's release and the GPU."""
+        target = self._target
+        return f"{command_line_of(target.engine).release} on {target.gpu}"
+
+    @property
+    def settings(self) -> str:
+        """The variables and flags that the launches share."""
+        target = for_model(self._target, self._target.model or "")
+        return " ".join([*(f"{name}={value}" for name, value in target.env.items()), *target.flags]) or "no flags"
+
+    @property
+    def _target(self) -> Target:
+        return next(report.target for report in self.cells.values() if report.target)
+
+    @property
     def tps(self) -> list[int]:
         return sorted({tp for tp, _ in self.cells})
 
@@ -79,6 +96,14 @@ class EngineGrid:
     @property
     def eps(self) -> list[int]:
         return sorted({ep for _, ep in self.cells})
+
+    @property
+    def columns(self) -> dict[str, dict[int, int]]:
+        """Each column's heading, and its EP size in each row. Where EP is only off or on, two columns do."""
+        split = {tp: ep for tp, ep in self.cells if ep > 1}
+        if len(split) > 1 and command_line_of(self._target.engine).ep_is_switch:
+            return {"EP 1": dict.fromkeys(self.tps, 1), "EP on": split}
+        return {f"EP {ep}": dict.fromkeys(self.tps, ep) for ep in self.eps}
 
     def nodes_at(self, tp: int) -> str:
         """Such as "2 nodes". Empty for a row that one machine can hold."""
@@ -136,6 +161,12 @@ def grid_key(grids: Sequence[EngineGrid]) -> list[tuple[str, str]]:
     cells = [GridCell.of(report) for grid in grids for report in grid.cells.values()]
     shown = {word for cell in cells for word in (cell.words, cell.amount.partition(" ")[2])}
     return [(words, meaning) for words, meaning in _MEANINGS.items() if words in shown]
+
+
+def grids_html(launches: Sequence[Assessment], chosen: Assessment | None) -> str:
+    """The grids as buttons. The cell of the `chosen` report's launch is marked, and shows that report's outcome."""
+    grids = engine_grids(launches)
+    return fragment("grids", grids=grids, chosen=chosen, cell_of=GridCell.of, key=grid_key(grids)) if grids else ""
 
 
 def slot_rows(report: Assessment) -> list[SlotRow]:

@@ -6,14 +6,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from moe_inspector.render.base.maps import ROWS, Cell, Layer, LayerMap
-from moe_inspector.render.base.palette import SEVERITY_COLOURS, colour_of
+from moe_inspector.render.base.palette import SEVERITY_COLOURS, colour_of, ink_on
 
 _LEFT, _TOP, _MARK_WIDTH = 80, 20, 12
 _CROSS = '<path d="M-4-4l8 8m0-8l-8 8" stroke="{}" stroke-width="{}"/>'
 _MARKS = {
     "error": _CROSS.format("#fff", 5) + _CROSS.format(SEVERITY_COLOURS["error"], 3),
-    "warning": '<path d="M0-4l4 8h-8z"/>',
-    "info": '<circle r="2"/>',
+    "warning": '<path d="M0-4l4 8h-8z" stroke="#fff"/>',
+    "info": '<circle r="2.5" stroke="#fff"/>',
 }
 
 
@@ -32,7 +32,7 @@ def map_image(grid: LayerMap, size: Size = WHOLE) -> str:
 
 def map_svg(grid: LayerMap, size: Size = WHOLE) -> str:
     columns = grid.columns
-    step = min(40, (size.width - _LEFT - 30) / max(len(columns), 1))
+    step = min(100, (size.width - _LEFT - 30) / max(len(columns), 1))
     shrunk = f' transform="scale({max(step / _MARK_WIDTH, 0.5):.2f})"' * (step < _MARK_WIDTH)
     parts = ["<defs>", *(f'<g id="{level}"{shrunk}>{mark}</g>' for level, mark in _MARKS.items()), "</defs>"]
     parts += [f'<text x="{_LEFT + x * step:.0f}" y="13" fill="#888">{words}</text>' for x, words in _ruler(columns)]
@@ -49,10 +49,13 @@ def map_svg(grid: LayerMap, size: Size = WHOLE) -> str:
 
 
 def _ruler(columns: list[Layer | None]) -> Iterator[tuple[int, str]]:
+    def is_labelled(x: int, number: int) -> bool:
+        return len(columns) <= 12 or (number % 10 == 0 and None not in columns[x : x + 3])
+
     for x, layer in enumerate(columns):
         if layer and layer.stack not in ("main", "outer") and (x == 0 or columns[x - 1] is None):
             yield x, layer.stack
-        elif layer and layer.stack == "main" and layer.number % 10 == 0 and None not in columns[x : x + 3]:
+        elif layer and layer.stack == "main" and is_labelled(x, layer.number):
             yield x, str(layer.number)
 
 
@@ -68,4 +71,5 @@ def _row(cells: list[Cell | None], y: int, step: float, height: int) -> Iterator
         if cell and cell.severity:
             yield f'<use href="#{cell.severity}" x="{middle}" y="{y}"/>'
         elif cell and cell.bank is not None:
-            yield f'<text x="{middle}" y="{y + 4}" font-size="10" text-anchor="middle">{cell.bank}</text>'
+            look = f'font-size="10" text-anchor="middle" fill="{ink_on(colour_of(cell.odd_or_main_scheme))}"'
+            yield f'<text x="{middle}" y="{y + 4}" {look}>{cell.bank}</text>'
