@@ -19,6 +19,7 @@ _ROLE_NOUNS: dict[Role, str] = {
     "attention": "attention",
     "router": "the router",
 }
+_MOST_PLACES = 4
 
 
 def listing(words: Iterable[str], most: int = 6) -> str:
@@ -34,15 +35,44 @@ def layers_of(groups: Sequence[Group]) -> str:
 
 
 def where(groups: Sequence[Group], experts: int = 0) -> str:
-    """For example "attention (o_proj) in layers 20-22". Experts are named by id unless all `experts` are there."""
+    """For example "attention (o_proj) in layers 20-22". Experts are named by id unless all `experts` are there.
+
+    Each expert that is named is meant in each layer that follows it: "routed expert 17 in layers 2, 11 and routed
+    expert 94 in layer 46".
+    """
+    by_layer: dict[tuple[Stack, int | None], list[Group]] = defaultdict(list)
+    for group in groups:
+        by_layer[group.stack, group.layer].append(group)
+    alike: dict[frozenset[int], list[Group]] = defaultdict(list)
+    for members in by_layer.values():
+        alike[_singled_out(members, experts)] += members
+    if len(alike) < 2:
+        return _where_alike(groups, experts)
+    # Layers in which no expert is singled out come first, so that they are never among those only counted.
+    parts = [alike[ids] for ids in sorted(alike, key=bool)]
+    named = parts if len(parts) <= _MOST_PLACES + 1 else parts[:_MOST_PLACES]
+    phrases = [_where_alike(part, experts) for part in named]
+    if rest := [group for part in parts[len(named) :] for group in part]:
+        count = len({(group.stack, group.layer, expert) for group in rest for expert in group.ids})
+        phrases.append(f"{count:,} more experts in {layers_of(rest)}")
+    return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
+def _singled_out(groups: Sequence[Group], experts: int) -> frozenset[int]:
+    """The ids of these experts, unless they are all that there are."""
+    ids = frozenset(expert for group in groups for expert in group.ids)
+    return ids if len(ids) < experts else frozenset()
+
+
+def _where_alike(groups: Sequence[Group], experts: int) -> str:
     by_role: dict[Role, list[Group]] = defaultdict(list)
     for group in groups:
         by_role[group.role].append(group)
     phrases = []
     for role, members in by_role.items():
         names = listing(group.leaf for group in members)
-        ids = {expert for group in members for expert in group.ids}
-        noun = numbered("routed expert", ids) if 0 < len(ids) < experts else _ROLE_NOUNS.get(role)
+        ids = _singled_out(members, experts)
+        noun = numbered("routed expert", ids) if ids else _ROLE_NOUNS.get(role)
         held = {group.projection for group in members}
         is_whole_mlp = "down" in held and not held.isdisjoint({"up", "gate_up"})
         if noun is None:
