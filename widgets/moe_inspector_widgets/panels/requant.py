@@ -42,7 +42,7 @@ class RequantPanel(Panel):
         self._again = button("Run again", self._redraw)
         self._views = RequantViews(selection, self._status)
         drawing = Controls(self._overlay, on_change=self._redraw)
-        drawing.children += (self._views.log, self._views.remark)
+        drawing.children += (self._views.log_scale, self._views.remark)
         inputs = (self._picker, self._measure, self._original, self._recipe, self._device, self._again)
         return [box(ipywidgets.HBox, "mi-controls", *inputs), drawing, self._status, self._views]
 

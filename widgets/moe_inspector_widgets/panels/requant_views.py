@@ -33,12 +33,12 @@ class Results(NamedTuple):
 
 
 class RequantViews(ipywidgets.VBox):
-    """Draws one study, or nothing. The panel puts `log` and `remark` among its inputs."""
+    """Draws one study, or nothing. The panel puts `log_scale` and `remark` among its inputs."""
 
     def __init__(self, selection: Selection, status: Status) -> None:
         self.results: Results | None = None
-        self.log = checkbox("Log scale")
-        self.log.observe(status.guard(lambda _: self._show_histogram()), "value")
+        self.log_scale = checkbox("Log scale")
+        self.log_scale.observe(status.guard(lambda _: self._show_histogram()), "value")
         self.remark = Markup()
         self._dialect = dropdown("Layout")
         self._dialect.tooltip = "Whose tensor names and packing the file has"
@@ -88,7 +88,7 @@ class RequantViews(ipywidgets.VBox):
             return
         from moe_inspector.render.figures.errors import error_histogram
 
-        self._histogram.show(error_histogram(self.results.study, log=self.log.value))
+        self._histogram.show(error_histogram(self.results.study, log=self.log_scale.value))
 
     def _offer_file(self) -> None:
         from moe_inspector.codecs.stored_forms.saving import as_safetensors
