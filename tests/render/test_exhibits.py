@@ -16,7 +16,7 @@ from moe_inspector.render.base.palette import POSITIVE
 
 def drawn(exhibit):
     return ElementTree.fromstring(
-        fragment("evidence", findings=[replace(new_finding("error", [], "Wrong."), exhibit=exhibit)])
+        fragment("evidence", finding=replace(new_finding("error", [], "Wrong."), exhibit=exhibit))
     )
 
 
