@@ -24,6 +24,10 @@ def test_a_sweeps_row_opens_beside_it_and_its_question_goes_along_to_requant(sho
 
     screen("button:text-is('Open in Requant')").click()
     expect(screen(".mi-tiles:has-text('largest error')")).to_contain_text(figure)
+    box(screen, "Original").fill("./nowhere")
+    box(screen, "Original").press("Enter")
+    expect(screen(".mi-failure")).to_contain_text("nowhere")
+    expect(screen(".mi-tiles")).to_have_count(0)
     screen.choose("Measure", "requant to mxfp4")
     expect(screen(".mi-panel")).to_contain_text("holds the stored values exactly")
     screen.choose("Measure", "requant to nvfp4")

@@ -52,6 +52,8 @@ def test_nvfp4_is_drawn_narrower_than_mxfp4_alone_and_overlaid(plain):
     study = studied(plain, overlay="4-bit formats")
     overlaid = error_histogram(study).data
     assert [curve.y for curve in overlaid[:2]] == [figure.data[0].y for figure in alone]
+    bars = error_histogram(study).layout.shapes
+    assert [bar.x1 for bar in bars] == pytest.approx([each.figures.relative_error for each in study.versions])
     mxfp4, nvfp4, _ = error_tails(study).data
     assert sum(filter(None, nvfp4.y)) < 0.9 * sum(filter(None, mxfp4.y))
     assert width(overlaid[1]) < 0.9 * width(overlaid[0])

@@ -9,7 +9,7 @@ import torch
 import moe_inspector as mi
 from moe_inspector.kernels import backends
 from moe_inspector.studies import requant, routing
-from moe_inspector_widgets import BlockPanel, Inspector, RequantPanel, RoutingPanel, SweepPanel, TracePanel
+from moe_inspector_widgets import BitsPanel, Inspector, RequantPanel, RoutingPanel, SweepPanel, TracePanel
 from tests.builders import moe
 from tests.traceable import DAMAGED, damaged, write_model
 from tests.widgets.test_repair import html_of, settled
@@ -126,8 +126,9 @@ def test_routings_layer_and_expert_are_the_selections(model):
     assert inspector.module.name == "model.layers.2.mlp.gate"
 
 
-def test_a_block_follows_the_recipe(model):
-    panel = settled(BlockPanel(model))
+def test_bits_opens_on_the_module_that_is_selected_and_follows_the_recipe(model):
+    panel = settled(BitsPanel(model, module=DAMAGED))
+    assert DAMAGED in html_of(panel)
     panel._selection.update(recipe="ocp")
     assert "the ocp recipe" in html_of(settled(panel))
 

@@ -2,7 +2,7 @@ from typing import ClassVar
 
 import ipywidgets
 
-from moe_inspector import Checkpoint, Report
+from moe_inspector import Checkpoint, Module, Report
 from moe_inspector_widgets.panels.block import BlockPanel
 from moe_inspector_widgets.panels.number import NumberPanel
 from moe_inspector_widgets.panels.packing import PackingPanel
@@ -23,6 +23,7 @@ class BitsPanel(Panel):
         if self._alone:
             self._selection.update(tab=self.title)
         self._last_tab = self._selection.tab
+        self._last_module: Module | None = None
         self._switch = ipywidgets.ToggleButtons(options=_PARTS, style={"button_width": "120px"})
         self._switch.observe(lambda _: self._redraw(), "value")
         self._stage = ipywidgets.VBox(_dom_classes=["mi-column", "mi-below"])
@@ -30,8 +31,10 @@ class BitsPanel(Panel):
 
     def _follow(self, changed: set[str]) -> None:
         came_from, self._last_tab = self._last_tab, self._selection.tab
-        if (came_from, self._last_tab) == ("Map", self.title) and self._selection.module is not None:
-            self._switch.value = _BLOCK
+        if self._last_tab == self.title and (module := self._selection.module) is not None:
+            is_new, self._last_module = module != self._last_module, module
+            if is_new or came_from in ("Map", "Trace"):  # Those two have a button for this module's bits.
+                self._switch.value = _BLOCK
         super()._follow(changed)
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:

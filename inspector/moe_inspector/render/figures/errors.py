@@ -14,6 +14,7 @@ from moe_inspector.studies.requant import RequantStudy
 _DASHES = ("solid", "dot", "dash", "dashdot", "longdash", "2px,6px")
 _SYMBOLS = ("circle", "square-open", "triangle-up", "diamond-open", "x-thin-open", "star")
 _BINS_BETWEEN_SYMBOLS = 6
+_WIDTH_ROW = 0.06
 _BELOW = {"orientation": "h", "x": 0, "xanchor": "left", "yref": "container", "y": 0, "yanchor": "bottom"}
 
 
@@ -44,12 +45,14 @@ def error_histogram(study: RequantStudy, *, log: bool = False, height: int = 310
         layout = _strips(curves, heading, up)
     else:
         traces = [_trace(curve, x, curve.shares, at) for at, curve in enumerate(curves)]
-        layout = {"yaxis": axis(heading, **up), "showlegend": True} | ({"legend": _BELOW} if curves[1:] else {})
+        layout = _widths(study, curves) if curves[1:] else {}
+        domain = [0, 1 - _WIDTH_ROW * len(curves) * bool(layout)]
+        layout |= {"yaxis": axis(heading, domain=domain, **up), "showlegend": True}
     traces = [each if "marker" in each else each | {"fill": "tozeroy", "line_shape": "hvh"} for each in traces]
     return figure(
         traces,
         title=label(f"Error of {subject_name(study)}, against {baseline_name(study)}{origin(study)}"),
-        height=height + 30 * (len(curves) > 1),
+        height=height + (30 + 10 * len(curves)) * (len(curves) > 1),
         hovermode="x unified",
         xaxis=axis(across, range=[-reach, reach], tickformat="~%", hoverformat=".1%", anchor="free", position=0),
         **layout,
@@ -68,12 +71,13 @@ def error_tails(study: RequantStudy) -> go.Figure | None:
     x, shares = edges[:used].tolist(), [beyond[curve.version, :used].tolist() for curve in curves]
     return figure(
         [_trace(curve, x, [share or None for share in shares[at]], at) for at, curve in enumerate(curves)],
-        title=f"Weights that are off by more than this: lower is better{origin(study)}",
-        height=260,
+        title=f"Weights with a larger error{origin(study)}",
+        height=240,
         showlegend=True,
-        legend=_BELOW,
         hovermode="x unified",
-        xaxis=axis(f"size of the error, {_unit(study)}", tickformat="~%", hoverformat=".1%", rangemode="tozero"),
+        xaxis=axis(
+            "size of the error; lower curves are better", tickformat="~%", hoverformat=".1%", rangemode="tozero"
+        ),
         yaxis=axis("share (log scale)", **log_ticks((share for each in shares for share in each), as_share=True)),
     )
 
@@ -106,6 +110,18 @@ def _trace(curve: _Curve, x: list[float], y: Sequence[float | None], style: int)
         "line": {"color": curve.colour, "dash": _DASHES[style], "width": 2 if style else 1.5},
         "hovertemplate": "%{y:.3~%}",
     } | ({"mode": "lines+markers", "marker": marker} if style else {})
+
+
+def _widths(study: RequantStudy, curves: list[_Curve]) -> dict[str, Any]:
+    """A bar above the curves for each one's RMS error, since tall spikes can make a worse format look narrower."""
+    errors = [study.versions[curve.version].figures.rms_error / study.histogram.unit for curve in curves]
+    bars, notes = [], []
+    for at, (curve, error) in enumerate(zip(curves, errors, strict=True)):
+        y, line = 1 - _WIDTH_ROW * (at + 0.5), {"color": curve.colour, "width": 5}
+        bars.append({"type": "line", "x0": -error, "x1": error, "y0": y, "y1": y, "yref": "paper", "line": line})
+        words = {"text": f" {curve.name.rpartition(':')[0]}: RMS {error:.1%}", "font": {"size": 11}, "showarrow": False}
+        notes.append(words | {"x": max(errors), "xanchor": "left", "y": y, "yref": "paper", "yanchor": "middle"})
+    return {"shapes": [bar | {"opacity": 1} for bar in bars], "annotations": notes, "legend": _BELOW}
 
 
 def _strips(curves: list[_Curve], heading: str, scale: dict[str, Any]) -> dict[str, Any]:

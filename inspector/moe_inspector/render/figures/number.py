@@ -73,7 +73,7 @@ def _marks(name: str, x: Sequence[float], y: float, symbol: str, colour: str, ax
         "x": list(x),
         "y": [y] * len(x),
         "marker": {"symbol": symbol, "color": colour, "size": 14, "line": {"width": 1.5 * symbol.endswith("open")}},
-        "showlegend": not axes,
+        "showlegend": bool(axes) or y > 0,  # The lower line has every kind of mark but the typed one.
         "hovertemplate": "%{x:.8~g}<extra></extra>",
         **axes,
     }

@@ -53,7 +53,7 @@ def load_figure(study: RoutingStudy, selected: int | None = None) -> go.Figure:
 def margin_figure(study: RoutingStudy) -> go.Figure:
     """Plot a histogram of the margins between the last expert chosen and the first left out."""
     return figure(
-        [_histogram(study.margins, SERIES[2], "tokens", both_signs=False)],
+        [_histogram(study.margins, SERIES[2], "tokens", 0, _largest(study.margins))],
         title=f"Margin to the first expert left out{_origin(study)}",
         xaxis=axis("difference in score; small margins flip easily", exponentformat="e"),
         yaxis=axis("tokens"),
@@ -63,17 +63,21 @@ def margin_figure(study: RoutingStudy) -> go.Figure:
 
 def weight_error_figure(study: RoutingStudy) -> go.Figure:
     """Plot a histogram of the error in the routing weights when the logits are rounded to BF16."""
-    return _errors(study.bf16_logits, f"With BF16 logits{_origin(study)}", SERIES[1])
+    return _errors(study, study.bf16_logits, f"With BF16 logits{_origin(study)}", SERIES[1])
 
 
 def quantized_router_figure(study: RoutingStudy) -> go.Figure:
     """Plot a histogram of the error in the routing weights when the router is quantized."""
-    return _errors(study.quantized_router, f"With the router in {study.router_format}{_origin(study)}", SERIES[3])
+    return _errors(
+        study, study.quantized_router, f"With the router in {study.router_format}{_origin(study)}", SERIES[3]
+    )
 
 
-def _errors(disturbance: Disturbance, title: str, colour: str) -> go.Figure:
+def _errors(study: RoutingStudy, disturbance: Disturbance, title: str, colour: str) -> go.Figure:
+    """The two plots stand side by side, so they have the same bins."""
+    reach = max(_largest(each.weight_errors) for each in (study.bf16_logits, study.quantized_router))
     return figure(
-        [_histogram(disturbance.weight_errors, colour, "weights", both_signs=True)],
+        [_histogram(disturbance.weight_errors, colour, "weights", -reach, reach)],
         title=title,
         xaxis=axis("error in a chosen expert's weight", exponentformat="e"),
         yaxis=axis("weights"),
@@ -81,11 +85,13 @@ def _errors(disturbance: Disturbance, title: str, colour: str) -> go.Figure:
     )
 
 
-def _histogram(values: torch.Tensor, colour: str, noun: str, *, both_signs: bool) -> go.Bar:
+def _largest(values: torch.Tensor) -> float:
     finite = values[values.isfinite()]
-    high = (float(finite.abs().max()) if len(finite) else 0) or 1e-6
-    low = -high if both_signs else 0
-    counts = torch.histc(finite, _BINS, low, high).tolist()
+    return (float(finite.abs().max()) if len(finite) else 0) or 1e-6
+
+
+def _histogram(values: torch.Tensor, colour: str, noun: str, low: float, high: float) -> go.Bar:
+    counts = torch.histc(values[values.isfinite()], _BINS, low, high).tolist()
     return bars(
         centres(torch.linspace(low, high, _BINS + 1).tolist()), counts, colour, f"%{{y}} {noun} near %{{x:.2e}}"
     )

@@ -36,7 +36,7 @@ def layers_figure(trace: Measurements, selected: LayerRow | None = None) -> go.F
         suffix, top = str(at) if at > 1 else "", top - _HEADING
         domain = [max(top - unit * strip.weight, 0), top]
         axes[f"yaxis{suffix}"] = axis(
-            domain=domain, fixedrange=True, nticks=4 if strip.weight > 1.5 else 3, ticklabelstandoff=4, **strip.scale
+            domain=domain, fixedrange=True, nticks=4 if strip.weight > 1.5 else 2, ticklabelstandoff=4, **strip.scale
         )
         traces += [each | {"yaxis": f"y{suffix}"} for each in (_hover(trace, strip), *strip.traces)]
         notes.append(_ABOVE | {"text": strip.heading, "y": top})
