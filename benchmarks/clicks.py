@@ -81,7 +81,9 @@ def measure(lab: Lab, source: Path, rounds: int) -> dict[str, list[float]]:
             place = draw.randrange(EXPERTS), draw.randrange(LAYERS - FIRST_MOE_LAYER)
             note("an expert's cell", partial(screen.click_cell, ".mi-expert-map", *place))
         for title in (*titles[1:], titles[0]):
-            note(f"tab {title}" + ", first visit" * (visit == 0 and title != titles[0]), partial(screen.open_tab, title))
+            note(
+                f"tab {title}" + ", first visit" * (visit == 0 and title != titles[0]), partial(screen.open_tab, title)
+            )
     return times
 
 

@@ -137,7 +137,7 @@ def write_notebook(path: Path, code: str = "") -> None:
 
 
 @contextmanager
-def serve(command: Sequence[str], folder: Path, **variables: str) -> Iterator[str]:
+def serve(command: Sequence[str], folder: Path, *, declines_news: bool = True, **variables: str) -> Iterator[str]:
     """Run a command that starts JupyterLab in `folder`, and yield the address that it would open in a browser."""
     state = folder / ".jupyter"
     state.mkdir(exist_ok=True)
@@ -145,7 +145,8 @@ def serve(command: Sequence[str], folder: Path, **variables: str) -> Iterator[st
     folders = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     folders += ["JUPYTERLAB_SETTINGS_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
     environment = os.environ | {name: str(state / name) for name in folders} | {"JUPYTER_TOKEN": token} | variables
-    _decline_news(state / "JUPYTERLAB_SETTINGS_DIR")
+    if declines_news:
+        _decline_news(state / "JUPYTERLAB_SETTINGS_DIR")
     log = state / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(

@@ -30,12 +30,18 @@ def test_clicks_lead_from_the_routed_row_to_one_experts_tensors(show, expect):
     expect(screen(".mi-module")).to_contain_text("weight_scale U8 [3072, 192]")
 
 
-def test_a_source_that_cannot_be_opened_leaves_the_last_one_on_show(show, expect):
+def test_a_source_that_cannot_be_opened_hides_the_last_one_until_the_user_goes_back(show, expect):
     screen = show()
     screen("input[type=text]").first.fill("/no/such/<b>folder</b>")
     screen("button:text('Open')").click()
     expect(screen(".mi-failure")).to_contain_text("/no/such/<b>folder</b> does not exist")
+    expect(screen(".mi-verdict, .mi-panel")).to_have_count(0)
+    screen("button:has-text('Back to')").click()
     expect(screen(".mi-header")).to_contain_text("MiniMax-M3")
+    screen("button:text('Python for this view')").press("Enter")
+    expect(screen(".mi-python pre")).to_contain_text("Inspector('sample:minimax-m3-quark-fp8-shared')")
+    screen.page.keyboard.press("Escape")
+    expect(screen(".mi-python")).to_have_count(0)
 
     screen.choose("or a sample", "mobius-healthy")
     expect(screen(".mi-header")).to_contain_text("4 banks of 2560 experts")

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -10,30 +11,138 @@ from moe_inspector.sources.bundled import sample_path
 
 pytestmark = pytest.mark.browser
 
+OTHER_NOTEBOOK = "3-quant-formats.ipynb"
+SECRET = "sk-0123456789abcdefghijklmnop"
+NOTEBOOK = "jupyterapp.shell.currentWidget"
+ASKED_A_DEAD_KERNEL = "Cannot send"
 
-def test_the_command_shows_the_source_and_never_runs_an_edited_notebook(chromium, tmp_path):
-    from tests.browser.lab import browse, serve
 
-    shutil.copy(sample_path("deepseek-v3-fp8"), tmp_path / "relative.json")
+@contextmanager
+def lab_command(chromium, folder, *arguments):
+    """The page of the real command, on a laptop's screen, with JupyterLab's own default settings."""
+    from tests.browser.lab import Lab, serve
+
+    command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", *arguments, "--folder=work", "--"]
+    with (
+        serve(command, folder, declines_news=False, JUPYTER_PATH=str(folder / "foreign")) as url,
+        chromium.new_context(viewport={"width": 1366, "height": 768}) as context,
+    ):
+        lab = Lab(context.new_page())
+        lab.page.on("dialog", lambda dialog: dialog.accept())
+        lab.page.goto(url)
+        yield lab
+        assert (set(lab.console_errors) - {ASKED_A_DEAD_KERNEL}, lab.outside_requests) == (set(), [])
+
+
+def saved(page, path):
+    """Save, and return the file's first cell. A "File Changed" dialog would keep it from ending."""
+    page.evaluate(f"() => {{ window.isSaved = false; {NOTEBOOK}.context.save().then(() => (isSaved = true)); }}")
+    page.wait_for_function("() => isSaved")
+    return json.loads(path.read_text())["cells"][0]
+
+
+def wait_until_kept(page, field, value):
+    view = f"{NOTEBOOK}.model.cells.get(0).getMetadata('moe_inspector').view"
+    page.wait_for_function(f"([field, value]) => {view}?.[field] === value", arg=[field, value])
+
+
+def pick_tab(page, title):
+    page.locator(".mi-inspector .lm-TabBar-tab", has_text=title).click()
+    wait_until_kept(page, "tab", title)
+
+
+def run_first_cell(page, code):
+    page.evaluate(
+        f"""code => {{
+            {NOTEBOOK}.content.activeCellIndex = 0;
+            {NOTEBOOK}.content.activeCell.model.sharedModel.setSource(code);
+            return jupyterapp.commands.execute("notebook:run-cell");
+        }}""",
+        code,
+    )
+
+
+def test_a_view_survives_reloads_restarts_and_the_server(chromium, tmp_path):
+    from tests.browser.screen import expect
+
+    mine, path = tmp_path / "mine.json", tmp_path / "work" / INSPECTOR_NOTEBOOK
+    shutil.copy(sample_path("bailing-v3-two-shared-experts"), mine)
     foreign_kernel = tmp_path / "foreign" / "kernels" / "python3"
     foreign_kernel.mkdir(parents=True)
     (foreign_kernel / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "", "language": ""}))
-    command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", "relative.json", "--folder=work", "--"]
+    code = (
+        "from moe_inspector_widgets import Inspector\nopen('ran', 'a').write('x')\nInspector('sample:mobius-healthy')"
+    )
 
-    with serve(command, tmp_path, JUPYTER_PATH=str(tmp_path / "foreign")) as url, browse(chromium, url) as lab:
-        traceback = lab.page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
-        shown = lab.page.locator(".mi-inspector", has_text="layers").or_(traceback)
-        assert "61 layers" in shown.first.inner_text()
+    with lab_command(chromium, tmp_path) as lab:
+        page = lab.page
+        header, source = page.locator(".mi-inspector .mi-header"), page.get_by_label("Source", exact=True)
+        expect(page.locator(".mi-inspector .mi-fix").first).to_be_in_viewport(ratio=1)
+        assert page.evaluate("jupyterapp.shell.leftCollapsed")
+        assert not page.evaluate("jupyterapp.hasPlugin('@jupyterlab/apputils-extension:announcements')")
 
-        lab.page.evaluate("() => jupyterapp.commands.execute('docmanager:save')")
-        lab.page.goto("about:blank")
-        notebook = tmp_path / "work" / INSPECTOR_NOTEBOOK
-        document = json.loads(notebook.read_text())
-        document["cells"][-1].update(source="edited = True", outputs=[])
-        document["cells"].insert(0, {"cell_type": "code", "id": "probe", "source": "", "outputs": [], "metadata": {}})
-        document["cells"][0]["execution_count"] = None
-        notebook.write_text(json.dumps(document))
-        lab.visit(url)
+        # An edited cell wins. What is then opened in the Source box survives running it again.
+        run_first_cell(page, code)
+        expect(header).to_contain_text("Mobius")
+        wait_until_kept(page, "source", "sample:mobius-healthy")
+        saved(page, path)
+        source.fill("mine.json")
+        source.press("Enter")
+        wait_until_kept(page, "source", str(mine))
+        pick_tab(page, "Launch")
+        command = page.locator(".mi-inspector textarea").locator("visible=true")
+        command.fill(f"sglang serve x --tp 4 --api-key {SECRET}")
+        command.press("Enter")
+        expect(header).to_contain_text("TP 4")
+        pick_tab(page, "Map")
+        run_first_cell(page, code)
+        expect(page.locator(".mi-view-note")).to_contain_text("before you ran it")
+        expect(source).to_have_value(str(mine))
+
+        # A second browser tab gets the live inspector, note and all, though it was never saved. Both can save.
+        second = page.context.new_page()
+        second.goto(page.url)
+        expect(second.locator(".mi-view-note")).to_contain_text("before you ran it")
+        pick_tab(second, "Repair")
+        saved(second, path)
+        second.close()
+        pick_tab(page, "Launch")
+        cell = saved(page, path)
+        assert cell["metadata"]["moe_inspector"]["view"]["tab"] == "Launch"
+        assert [text for text in (SECRET, "widget-view", "Mobius") if text in json.dumps(cell)] == []
+
+        page.evaluate(f"() => {NOTEBOOK}.sessionContext.restartKernel()")
+        expect(page.locator(".mi-view-note")).to_have_count(0)
+        expect(page.locator(".mi-inspector .lm-mod-current")).to_have_text("Launch")
+        expect(source).to_have_value(str(mine))
+        pick_tab(page, "Map")
+
+    with lab_command(chromium, tmp_path, "--tab", "triage") as lab:
+        page = lab.page
+        tab = page.locator(".mi-inspector .lm-mod-current")
+        expect(page.get_by_label("Source", exact=True)).to_have_value(str(mine))
+        expect(tab).to_have_text("Triage")
+        pick_tab(page, "Launch")
+        saved(page, path)
+
+        # With a new kernel and a new page, the user stays where they were, and --tab does not win again.
+        page.evaluate(f"() => {NOTEBOOK}.sessionContext.shutdown()")
+        page.evaluate(
+            "path => void jupyterapp.commands.execute('docmanager:open', {path, factory: 'Editor'})", OTHER_NOTEBOOK
+        )
+        page.wait_for_url(f"**/{OTHER_NOTEBOOK}*")
+        page.reload()
+        page.wait_for_function(f"path => window.jupyterapp && {NOTEBOOK}?.context?.path === path", arg=OTHER_NOTEBOOK)
+        page.evaluate("async () => void (await jupyterapp.restored)")
+        assert page.evaluate(f"{NOTEBOOK}.context.path") == OTHER_NOTEBOOK
         lab.open_notebook(INSPECTOR_NOTEBOOK)
-        lab.page.wait_for_timeout(2000)
-        assert "False" in lab.run("'edited' in globals()").inner_text()
+        expect(tab).to_have_text("Launch")
+        expect(page.locator(".mi-inspector .mi-header")).to_contain_text("TP 4")
+
+        # Someone else's edit is still a conflict.
+        path.write_text(path.read_text().replace("How to read the screen", "My notes"))
+        page.evaluate(f"() => void {NOTEBOOK}.context.save()")
+        expect(page.locator(".jp-Dialog")).to_contain_text("File Changed")
+
+    assert (tmp_path / "work" / "ran").read_text() == "xx"
+    assert [each.name for each in path.parent.glob("1-*")] == [INSPECTOR_NOTEBOOK]

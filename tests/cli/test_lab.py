@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 
 import moe_inspector as mi
 from moe_inspector.cli import app, jupyter, notebooks
-from moe_inspector.cli.lab import INSPECTOR_NOTEBOOK, SOURCE_VARIABLE
+from moe_inspector.cli.lab import INSPECTOR_NOTEBOOK
+from moe_inspector.render.base.screen import START_VARIABLE, VIEW_KEY
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE, bundled
 
 ORIGINAL = bundled("notebooks") / INSPECTOR_NOTEBOOK
@@ -21,19 +22,18 @@ def folder(tmp_path):
 
 @pytest.fixture
 def launch(tmp_path, folder, monkeypatch):
-    """Run the command up to the start of the server, and return the notebook, source and flags that it would get."""
+    """Run the command up to the start of the server, and return the notebook, arguments and flags that it would get."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(folder.parent))
-    monkeypatch.setenv(SOURCE_VARIABLE, "")
+    monkeypatch.setenv(START_VARIABLE, "")
     monkeypatch.delenv("MOE_INSPECTOR_NOTEBOOKS", raising=False)
     served = []
-    monkeypatch.setattr(jupyter, "serve", lambda notebook, cells, flags: served.append((notebook, flags)))
+    monkeypatch.setattr(jupyter, "serve", lambda *given: served.append(given))
 
     def run(*arguments):
         result = CliRunner().invoke(app, ["lab", *arguments], catch_exceptions=False)
         assert result.exit_code == 0, result.output
-        notebook, flags = served.pop()
-        return notebook, os.environ[SOURCE_VARIABLE], flags
+        return served.pop()
 
     return run
 
@@ -45,35 +45,41 @@ def checkpoint(tmp_path):
     return tmp_path.resolve() / "model"
 
 
-def change_last_cell(notebook: Path, **fields) -> None:
+def first_cell(notebook: Path) -> dict:
+    return json.loads(notebook.read_text())["cells"][0]
+
+
+def change_first_cell(notebook: Path, **fields) -> None:
     document = json.loads(notebook.read_text())
-    document["cells"][-1].update(fields)
+    document["cells"][0].update(fields)
     notebook.write_text(json.dumps(document))
 
 
-def test_opens_the_default_sample_in_a_copy_of_the_notebook(launch, folder):
-    assert launch() == (folder / INSPECTOR_NOTEBOOK, DEFAULT_SAMPLE, [])
-    assert notebooks.read_cells(folder / INSPECTOR_NOTEBOOK) == notebooks.read_cells(ORIGINAL)
+def test_opens_a_copy_of_the_notebook(launch, folder):
+    assert launch() == (folder / INSPECTOR_NOTEBOOK, {"source": None, "tab": None}, [])
+    assert first_cell(folder / INSPECTOR_NOTEBOOK) == first_cell(ORIGINAL)
 
 
 def test_the_notebook_by_itself_has_the_same_default():
-    assert f'os.environ.get("{SOURCE_VARIABLE}", "{DEFAULT_SAMPLE}")' in notebooks.read_cells(ORIGINAL)[-1][1]
+    assert f'source = "{DEFAULT_SAMPLE}"\n' in first_cell(ORIGINAL)["source"]
 
 
 @pytest.mark.parametrize("source", [[], ["sample:mobius-healthy"]])
 def test_flags_reach_jupyter_with_or_without_a_source(launch, source):
     _, opened, flags = launch(*source, "--", "--port", "9000")
-    assert ([opened], flags) == (source or [DEFAULT_SAMPLE], ["--port", "9000"])
+    assert ([opened["source"]], flags) == (source or [None], ["--port", "9000"])
 
 
 def test_a_relative_source_is_made_absolute(launch, checkpoint):
-    assert launch("model")[1] == str(checkpoint)
+    assert launch("model", "--tab", "bITS")[1] == {"source": str(checkpoint), "tab": "Bits"}
+    assert os.environ[START_VARIABLE] == str(checkpoint.parent)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["./absent"], "does not exist"),
+        (["--tab", "Bots"], "The tabs are: Map"),
         (["model", "--folder", "model"], "never written to"),
         (["model", "--folder", "model/notes"], "never written to"),
         (["model/config.json", "--folder", "model/notes"], "never written to"),
@@ -94,9 +100,13 @@ def test_a_config_in_the_home_folder_opens(launch, folder):
 
 
 @pytest.mark.parametrize(
-    "edit", [lambda path: change_last_cell(path, source="mine = 1"), lambda path: path.write_text("<<<<<<< ours")]
+    "edit",
+    [
+        lambda path: change_first_cell(path, source="mine = 1", metadata={}),
+        lambda path: path.write_text("<<<<<<< ours"),
+    ],
 )
-def test_an_edited_notebook_is_kept_and_one_fresh_copy_opens(launch, folder, edit):
+def test_a_notebook_with_no_inspector_is_kept_and_one_fresh_copy_opens(launch, folder, edit):
     edited = launch()[0]
     edit(edited)
     before = edited.read_bytes()
@@ -104,18 +114,21 @@ def test_an_edited_notebook_is_kept_and_one_fresh_copy_opens(launch, folder, edi
     assert edited.read_bytes() == before
 
 
-def test_running_and_saving_is_no_edit(launch):
+@pytest.mark.parametrize("change", [{"execution_count": 2, "outputs": []}, {"source": "Inspector('mine')"}])
+def test_a_notebook_that_was_run_or_edited_opens_as_it_is(launch, change):
     notebook = launch()[0]
-    change_last_cell(notebook, execution_count=1, outputs=[{"output_type": "stream", "name": "stdout", "text": "hi"}])
+    change_first_cell(notebook, **change)
     before = notebook.read_bytes()
     assert launch()[0] == notebook
     assert notebook.read_bytes() == before
 
 
-def test_an_unedited_copy_from_an_older_release_is_refreshed(launch, folder, tmp_path):
+def test_an_unedited_copy_from_an_older_release_is_refreshed_and_keeps_its_view(launch, folder, tmp_path):
     older = tmp_path / INSPECTOR_NOTEBOOK
     older.write_bytes(ORIGINAL.read_bytes())
-    change_last_cell(older, source="older = 1")
-    copy = notebooks.unedited_copy(older, folder)
+    change_first_cell(older, source="older = 1")
+    copy = notebooks.copy_with_inspector(older, folder)
+    change_first_cell(copy, metadata={VIEW_KEY: {"format": 1}})
     assert launch()[0] == copy
-    assert notebooks.read_cells(copy) == notebooks.read_cells(ORIGINAL)
+    assert first_cell(copy)["source"] == first_cell(ORIGINAL)["source"]
+    assert first_cell(copy)["metadata"][VIEW_KEY] == {"format": 1}

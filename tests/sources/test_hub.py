@@ -231,6 +231,8 @@ def test_a_url_gives_repository_revision_and_folder(hub, source, layers):
     hub.refs |= {"v2": SECOND, "refs/pr/1": SECOND}
     checkpoint = mi.open(source.format(url=hub.url))
     assert (checkpoint.architecture.layers, checkpoint.has_weights) == (layers, True)
+    assert "?" not in checkpoint.contents.address
+    assert mi.open(checkpoint.contents.address).architecture.layers == layers
 
 
 def short(status, body, headers):

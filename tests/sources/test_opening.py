@@ -73,6 +73,7 @@ def test_a_hub_cache_opens_by_revision_through_its_symlinks(tmp_path):
     (root / "refs/main").write_text("bbb222")
     assert table(mi.open(root)) == moe(layers=3).tensors
     assert table(mi.open(root, revision="aaa")) == moe(layers=2).tensors
+    assert table(mi.open(mi.open(root, revision="aaa").contents.address)) == moe(layers=2).tensors
     with pytest.raises(mi.Error, match="no revision v9"):
         mi.open(root, revision="v9")
 

@@ -1,16 +1,22 @@
 """The whole screen: a source, a verdict, and the panels as tabs."""
 
+from dataclasses import replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
+from msgspec import structs
 
 from moe_inspector import Checkpoint, Module, Report, Target, api
-from moe_inspector.model import Progress
 from moe_inspector.render.base.html import fragment
-from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, sample_names
+from moe_inspector.render.base.screen import TABS
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
-from moe_inspector_widgets.controls import Controls, button, dropdown
+from moe_inspector_widgets.controls import box
+from moe_inspector_widgets.keeping import CellRun, Kept, digest, encode
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.notes import Notes, NotesLine
+from moe_inspector_widgets.opening import Opened, Request, open_view, require_settings
 from moe_inspector_widgets.panels.bits import BitsPanel
 from moe_inspector_widgets.panels.launch import LaunchPanel
 from moe_inspector_widgets.panels.map import MapPanel
@@ -20,8 +26,12 @@ from moe_inspector_widgets.panels.routing import RoutingPanel
 from moe_inspector_widgets.panels.sweep import SweepPanel
 from moe_inspector_widgets.panels.trace import TracePanel
 from moe_inspector_widgets.panels.triage import TriagePanel
+from moe_inspector_widgets.paths import typed_source
+from moe_inspector_widgets.refusal import refusing_in_one_line
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status, catch_up_all, wait_for_all
+from moe_inspector_widgets.top_bar import SourceBar, ViewButton
+from moe_inspector_widgets.view import View, address_of, view_of, with_first_settings
 
 if TYPE_CHECKING:
     from moe_inspector.tracing import Trace
@@ -29,43 +39,58 @@ if TYPE_CHECKING:
 _PANELS = (
     MapPanel, LaunchPanel, RepairPanel, RequantPanel, SweepPanel, TracePanel, RoutingPanel, BitsPanel, TriagePanel,
 )  # fmt: skip
-_TITLES = [panel.title for panel in _PANELS]
 _PATIENCE_SECONDS = 2.0
+_MARK = "application/vnd.moe-inspector+json"
+"""The type by which the page knows an inspector among a cell's outputs."""
+
+SHOWN: dict[str | None, "Inspector"] = {}
+"""The inspector that each cell of this kernel showed last, by the cell's id."""
 
 
 class Inspector(ipywidgets.VBox):
-    """Inspect a checkpoint. `source` is a Checkpoint, or anything that `moe_inspector.open` takes.
+    """Inspect a checkpoint. `source` and `original` are each a Checkpoint, or anything that `moe_inspector.open` takes.
+
+    The other options say what is selected at first. `module` is a module's name, and `expert` one expert of a stacked
+    module. `finding` is a rule's id, with ":2" after it for that rule's second finding. `to` and `recipe` are those of
+    a requant, and `compares` measures against the original instead. `tab` is a tab's title.
 
     A slow source goes on opening in the background; `wait` blocks until it is there.
     """
 
     def __init__(
         self,
-        source: Checkpoint | Source = DEFAULT_SAMPLE,
+        source: Checkpoint | Source | Kept = DEFAULT_SAMPLE,
         target: Target | None = None,
         *,
         revision: str | None = None,
+        original: Checkpoint | Source | None = None,
+        module: str | None = None,
+        expert: int | None = None,
+        finding: str | None = None,
+        to: str | None = None,
+        recipe: str | None = None,
+        compares: bool | None = None,
+        tab: str | None = None,
     ) -> None:
+        picks = View(
+            revision=revision, module=module, expert=expert, finding=finding,
+            to=to, recipe=recipe, compares=compares, tab=tab,
+        )  # fmt: skip
+        with refusing_in_one_line():
+            require_settings(picks)
         super().__init__(_dom_classes=["mi-inspector"])
-        self._selection, self._status, self._header = Selection(), Status(), Markup(untarget=self._forget_target)
-        self._panels = [panel(self._selection) for panel in _PANELS]
-        self._tabs = ipywidgets.Tab(self._panels, titles=_TITLES, layout={"display": "none"})
-        self._tabs.observe(lambda change: self._selection.update(tab=_TITLES[change.new]), "selected_index")
-        self._selection.watch(self._follow)
-        self.children = [self._source_bar(), self._status, self._header, self._tabs]
-        self.load(source, target, revision=revision)
+        self._build()
+        self._was_shown = isinstance(source, Kept)
+        if isinstance(source, Kept):
+            self._call = source.call
+            self._restore(source)
+        else:
+            self._ask(Request.of(source, target, original, picks))
         self._status.wait(_PATIENCE_SECONDS)
 
     def load(self, source: Checkpoint | Source, target: Target | None = None, *, revision: str | None = None) -> None:
-        """Show another checkpoint. If it cannot be opened, the message is shown and the last one stays."""
-        text = source.source if isinstance(source, Checkpoint) else str(source)
-        self._show_address(text)
-
-        def work(_progress: Progress) -> tuple[Checkpoint, Report]:
-            checkpoint = source if isinstance(source, Checkpoint) else api.open(source, revision=revision)
-            return checkpoint, api.check(checkpoint, target)
-
-        self._status.run(f"Opening {text}", work, lambda opened: self._selection.load(*opened))
+        """Show another checkpoint. If it cannot be opened, the message is shown, and the last one is a click away."""
+        self._ask(Request.of(source, target, None, View(revision=revision)))
 
     def wait(self) -> None:
         """Block until the checkpoint is open and the panels have finished their work."""
@@ -84,6 +109,7 @@ class Inspector(ipywidgets.VBox):
     @property
     def module(self) -> Module | None:
         """The module that the user has picked."""
+        catch_up_all(self)
         return self._selection.module
 
     @property
@@ -100,47 +126,141 @@ class Inspector(ipywidgets.VBox):
     def hidden_states(self, value: Any) -> None:
         self._selection.update(hidden_states=value)
 
-    def _source_bar(self) -> Controls:
-        def open_address() -> None:
-            self.load(self._address.value.strip())
+    def _build(self) -> None:
+        selection = self._selection = Selection()
+        status = self._status = Status()
+        self._awaited: View | None = None
+        """The kept view, until it has opened or the user has turned to another. It is not overwritten meanwhile."""
+        self._absent_original: str | None = None
+        self._source, self._view_button = SourceBar(status.guard(self._open_typed)), ViewButton()
+        self._header = Markup(untarget=self._forget_target, back=lambda _: status.cancel(note=""))
+        self._notes = NotesLine(run=self._run_again, reset=self._reset, replace=self._replace_unread_view)
+        self._panels = [panel(selection) for panel in _PANELS]
+        self._tabs = ipywidgets.Tab(self._panels, titles=TABS, layout={"display": "none"})
+        self._tabs.observe(lambda change: selection.update(tab=TABS[change.new]), "selected_index")
+        selection.watch(self._follow)
+        status.observe(lambda _: self._show_state(), ["html", "busy"])
+        top = box(ipywidgets.HBox, "mi-top", self._source, self._view_button)
+        self.children = [top, status, self._header, self._notes, self._tabs]
 
-        def open_sample(change: Any) -> None:
-            self._address.value = change.new or self._address.value
+    def _ask(self, request: Request) -> None:
+        """Open what a program asks for."""
+        if not self._was_shown:
+            self._asked, self._call = request, digest(request.view)
+        self._open(request)
 
-        self._address = ipywidgets.Text(
-            description="Source",
-            placeholder="a folder, a file, or a Hub id such as ibm-granite/granite-3.1-1b-a400m-instruct",
-            continuous_update=False,
-            layout={"flex": "1 1 320px"},
-        )
-        samples = [(name, SAMPLE_PREFIX + name) for name in sample_names()]
-        self._samples = dropdown("or a sample", [("choose…", ""), *samples])
-        self._bar = Controls(self._address, button("Open", open_address), on_change=open_address)
-        self._samples.observe(open_sample, "value")
-        self._bar.children += (self._samples,)
-        return self._bar
+    def _restore(self, kept: Kept, *, is_from_last_run: bool = False) -> None:
+        view = kept.view or View()
+        self._notes.update(problem=kept.problem)
+        notes = Notes(is_from_last_run=is_from_last_run, was_pasted=view.source is None, measured=view.measured)
+        if view.source is None:
+            request = Request(View(source=DEFAULT_SAMPLE, tab="Triage"))
+        else:
+            is_open = view.source == address_of(self._selection.checkpoint)
+            request = Request(view, self._selection.checkpoint if is_open else None)
+        self._view_button.keep(self.model_id, None)
+        self._open(request, notes, awaited=request.view)
 
-    def _show_address(self, text: str) -> None:
-        with self._bar.quietly():
-            self._address.value = text
-            self._samples.value = text if text in dict(self._samples.options).values() else ""
+    def _open_typed(self, typed: str) -> None:
+        """Open what is in the Source box. The same source is read again, and keeps its view."""
+        if not (source := typed_source(typed)):
+            self._status.cancel(note="Type a folder, a file or a Hub id, or choose a sample.")
+            return
+        view, current, awaited = View(source=source), self._view(), self._awaited
+        if awaited is not None and PurePath(awaited.source or "").name == PurePath(source).name:
+            view = structs.replace(awaited, source=source)
+        elif current is not None and current.source == source:
+            view = current
+        self._open(Request(view), Notes(measured=view.measured), awaited=awaited)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """Where widgets cannot run, as on GitHub, the map and the findings still show."""
-        bundle: dict[str, Any] = super()._repr_mimebundle_(**options)
-        if (report := self.report) is not None:
-            bundle |= {"text/html": report._repr_html_(), "text/plain": f"{report.source}: {report.verdict}"}
-        return bundle
+    def _open(self, request: Request, notes: Notes | None = None, awaited: View | None = None) -> None:
+        def take(opened: Opened) -> None:
+            self._selection.load(opened.checkpoint, opened.report, **opened.picks)
+            self._absent_original = request.view.original if "original" in opened.left_out else None
+            self._awaited = None
+            said = replace(notes or Notes(), problem=self._notes.notes.problem, left_out=opened.left_out)
+            self._notes.update(**vars(said))
+
+        self._awaited = awaited
+        self._status.run(f"Opening {request.name}", lambda _: open_view(request), take)
+        self._source.show(request.view.source)
+
+    def _reset(self, _value: str) -> None:
+        self._open(replace(self._asked, view=with_first_settings(self._asked.view)))
+
+    def _run_again(self, tab: str) -> None:
+        self._selection.open_tab(tab)
+        self._panels[TABS.index(self._selection.tab)].run_again()
+
+    def _replace_unread_view(self, _value: str) -> None:
+        self._notes.update(problem=None)
+        self._publish()
 
     def _forget_target(self, _value: str) -> None:
         if (checkpoint := self._selection.checkpoint) is not None:
             self._selection.update(report=api.report_on(checkpoint, None, self._selection.value_findings), finding=None)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """Where widgets cannot run, as on GitHub, the map and the findings still show."""
+        run = CellRun.current()
+        if run.cell is not None:
+            SHOWN[run.cell] = self
+        if not self._was_shown:
+            self._was_shown = True
+            self._take_up(run.kept)
+        if run.is_unattended:
+            self._status.wait()
+        bundle: dict[str, Any] = super()._repr_mimebundle_(**options) | {_MARK: {}}
+        if (report := self.report) is not None and not self._status.busy and self._status.error is None:
+            return bundle | {"text/html": report._repr_html_(), "text/plain": f"{report.source}: {report.verdict}"}
+        return bundle | {"text/plain": "Inspector is live. Run the notebook to use it."}
+
+    def _take_up(self, kept: Kept) -> None:
+        """Go back to the cell's view if its code is run again unchanged. That code has had what it asked for by now."""
+        if kept.problem is not None:
+            self._notes.update(problem=kept.problem)
+            self._view_button.keep(self.model_id, None)
+        elif kept.view and kept.view.source and self._call and kept.call == self._call and kept.view != self._view():
+            self._restore(kept, is_from_last_run=True)
+            self._status.wait(_PATIENCE_SECONDS)
+
+    def _view(self) -> View | None:
+        if self._selection.checkpoint is None:
+            return None
+        view = view_of(self._selection)
+        return structs.replace(view, original=self._absent_original or view.original)
+
     def _follow(self, changed: set[str]) -> None:
-        selection = self._selection
-        if "checkpoint" in changed and selection.checkpoint is not None:
-            self._show_address(selection.checkpoint.source)
-        if "report" in changed:
-            self._header.html = fragment("header", checkpoint=selection.checkpoint, report=selection.report, live=True)
-            self._tabs.layout.display = None
-        self._tabs.selected_index = _TITLES.index(selection.tab)
+        if changed & {"checkpoint", "original"}:
+            self._absent_original = None
+        if "checkpoint" in changed:
+            self._notes.dismiss()
+        if changed & {"checkpoint", "report"}:
+            self._show_state()
+        else:
+            self._publish()
+        self._tabs.selected_index = TABS.index(self._selection.tab)
+
+    def _show_state(self) -> None:
+        """The last verdict and its tabs are dimmed while another source opens, and hidden if it does not."""
+        checkpoint, report, status = self._selection.checkpoint, self._selection.report, self._status
+        is_open = checkpoint is not None and status.error is None
+        (self.add_class if status.busy else self.remove_class)("mi-opening")
+        self._tabs.layout.display = self._notes.layout.display = None if is_open else "none"
+        if is_open:
+            self._header.html = fragment("header", checkpoint=checkpoint, report=report, live=True)
+        else:
+            is_kept = self._awaited is not None and status.error is not None
+            self._header.html = fragment("not_open", last=checkpoint, is_kept=is_kept)
+        if is_open and not status.busy:
+            self._source.show(address_of(checkpoint))
+            self._awaited = None
+        self._publish()
+
+    def _publish(self) -> None:
+        view = self._view() if self._status.error is None else None
+        self._view_button.show(view)
+        if view is not None and (measured := self._notes.notes.measured):
+            self._notes.update(measured=tuple(name for name in measured if name not in view.measured))
+        if view is not None and not self._status.busy and self._notes.notes.problem is None:
+            self._view_button.keep(self.model_id, encode(view, self._call))

@@ -9,7 +9,7 @@ from moe_inspector import Checkpoint, api
 from moe_inspector.render.base.summary import quantity
 from moe_inspector.reports.run import ValueFindings
 from moe_inspector_widgets.controls import on_enter
-from moe_inspector_widgets.paths import typed_source
+from moe_inspector_widgets.paths import open_typed, typed_source
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
@@ -45,7 +45,7 @@ class OriginalBox(ipywidgets.Text):
             self._status.cancel(note="")
             then()
         else:
-            self._status.run("Opening the original", lambda _: api.open(named) if named else None, take)
+            self._status.run("Opening the original", lambda _: open_typed(named) if named else None, take)
 
     @property
     def _source(self) -> str:

@@ -3,11 +3,10 @@
 import os
 from pathlib import Path
 
-from moe_inspector.model import UsageError
+from moe_inspector import Checkpoint, api
+from moe_inspector.model import SourceError, UsageError
+from moe_inspector.render.base.screen import START_VARIABLE as START_VARIABLE
 from moe_inspector.sources.writing import as_path
-
-START_VARIABLE = "MOE_INSPECTOR_START"
-"""Set by `moe-inspector lab` to the folder that it was run in, since the kernel starts in that of the notebooks."""
 
 
 def start_folder() -> Path:
@@ -40,3 +39,16 @@ def typed_program(typed: str, what: str) -> str | None:
     """The absolute path of a program, or its bare name, which PATH may know. None if nothing was typed."""
     text = unquoted(typed)
     return str(typed_path(text, what)) if "/" in text or text.startswith("~") else typed_source(text) or None
+
+
+def open_typed(typed: str, *, revision: str | None = None) -> Checkpoint:
+    """Open what was typed. If it could have been a relative path, a failure says where that was looked for."""
+    source = typed if Path(typed).is_absolute() and os.path.lexists(typed) else typed_source(typed)
+    if not source or Path(source).is_absolute() or source.startswith("~") or ":" in source:
+        return api.open(source, revision=revision)
+    try:
+        if os.path.lexists(source):  # In the kernel's folder, where the user does not mean.
+            raise SourceError(f"{source} does not exist.")
+        return api.open(source, revision=revision)
+    except SourceError as error:
+        raise SourceError(f"{error} A relative path starts at {start_folder()}.") from error

@@ -9,4 +9,6 @@ def static(name: str) -> str:
 
 def module(*names: str, render: str = "render") -> str:
     """The JavaScript module of a widget that these files draw. It also works if it is slow to load."""
-    return "\n".join([*map(static, ("late.js", "keys.js", *names)), f"export default {{ initialize, render: {render} }};"])
+    return "\n".join(
+        [*map(static, ("late.js", "keys.js", *names)), f"export default {{ initialize, render: {render} }};"]
+    )

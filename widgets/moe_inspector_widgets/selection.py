@@ -49,6 +49,7 @@ class Selection:
         self.module: Module | None = None
         self.value_findings: ValueFindings | None = None
         self.trace: Trace | None = None
+        self.has_sweep = False
         self.hidden_states: Any = None
         self.to = "mxfp4"
         self.recipe = "quark"

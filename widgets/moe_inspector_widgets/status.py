@@ -135,7 +135,7 @@ class Status(StyledMarkup):
         self._task, self.error = None, None
 
     def _show(self, busy: str = "", done: int = 0, total: int = 0, error: str = "", note: str = "") -> None:
-        with self.hold_sync():
+        with self.hold_sync(), self.hold_trait_notifications():
             self.html = fragment("status", busy=busy, done=done, total=total, error=error, note=note)
             self.busy = bool(busy)
 

@@ -9,45 +9,46 @@ from moe_inspector import api
 from moe_inspector.cli.options import SOURCE_HELP
 from moe_inspector.model import UsageError, require_packages
 from moe_inspector.model.printable import printable
-from moe_inspector.sources.bundled import DEFAULT_SAMPLE, SAMPLE_PREFIX, bundled
+from moe_inspector.render.base.screen import START_VARIABLE, TABS, tab_named
+from moe_inspector.sources.bundled import bundled, is_sample
 
 INSPECTOR_NOTEBOOK = "1-inspect-a-checkpoint.ipynb"
-SOURCE_VARIABLE = "MOE_INSPECTOR_SOURCE"
 _ROOT_FLAGS = ("--notebook-dir", "--ServerApp.root_dir")
 
 
 def lab(
-    source: Annotated[str, typer.Argument(help=SOURCE_HELP)] = DEFAULT_SAMPLE,
+    source: Annotated[str | None, typer.Argument(help=SOURCE_HELP, show_default="the last one, or a sample")] = None,
     flags: Annotated[
         list[str] | None, typer.Argument(metavar="[-- JUPYTER FLAGS]", help="Passed on to JupyterLab.")
     ] = None,
     folder: Annotated[
         Path, typer.Option(envvar="MOE_INSPECTOR_NOTEBOOKS", help="Where your copies of the notebooks are kept.")
     ] = Path("~/moe-inspector-notebooks"),
+    tab: Annotated[str | None, typer.Option(metavar="NAME", help=f"The tab to open: {', '.join(TABS)}.")] = None,
 ) -> None:
     """Start JupyterLab with the inspector open."""
     require_packages("lab", "jupyterlab", "moe_inspector_widgets")
     from moe_inspector.cli import jupyter, notebooks
 
     flags = flags or []
-    if source.startswith("-"):  # With no SOURCE, the first word after `--` lands in its place.
-        source, flags = DEFAULT_SAMPLE, [source, *flags]
+    if source and source.startswith("-"):  # With no SOURCE, the first word after `--` lands in its place.
+        flags, source = [source, *flags], None
     if any(flag.partition("=")[0] in _ROOT_FLAGS for flag in flags):
         raise UsageError("JupyterLab serves the folder of the notebooks. Choose that with --folder.")
-    api.open(source)
+    tab = None if tab is None else tab_named(tab)
     folder = _absolute(folder).resolve()
-    if not source.startswith(SAMPLE_PREFIX) and os.path.lexists(local := _absolute(source)):
+    address = None if source is None else api.open(source).contents.address
+    if source and not is_sample(source) and os.path.lexists(local := _absolute(source)):
         _refuse_checkpoint_folder(folder, local)
-        source = str(local)  # The kernel starts in the folder of the notebooks.
 
     original = bundled("notebooks") / INSPECTOR_NOTEBOOK
     notebooks.copy_all(original.parent, folder)
-    notebook = notebooks.unedited_copy(original, folder)
+    notebook = notebooks.copy_with_inspector(original, folder)
     if notebook.name != original.name:
-        print(f"Keeping your changes to {original.name}, and opening {notebook.name}.", file=sys.stderr)
+        print(f"Your {original.name} has no inspector, so it is kept, and {notebook.name} opens.", file=sys.stderr)
     print(f"The notebooks are in {printable(folder)}", file=sys.stderr)
-    os.environ[SOURCE_VARIABLE] = source
-    jupyter.serve(notebook, notebooks.read_cells(original), flags)
+    os.environ[START_VARIABLE] = str(Path.cwd())
+    jupyter.serve(notebook, {"source": address, "tab": tab}, flags)
 
 
 def _absolute(path: str | Path) -> Path:

@@ -10,14 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from moe_inspector.model import UsageError
+from moe_inspector.render.base.screen import VIEW_KEY
 
-Cells = list[tuple[str, str]]
+Notebook = dict[str, Any]
 _DIGEST_KEY = "moe_inspector_digest"
-
-
-def read_cells(notebook: Path) -> Cells:
-    """The type and text of each cell that is not blank."""
-    return _cells(json.loads(notebook.read_bytes()))
 
 
 def copy_all(originals: Path, folder: Path) -> None:
@@ -25,26 +21,29 @@ def copy_all(originals: Path, folder: Path) -> None:
         _place(original, folder / original.name)
 
 
-def unedited_copy(original: Path, folder: Path) -> Path:
-    """A copy with the original's cells, under a numbered name if the user has edited the earlier ones."""
+def copy_with_inspector(original: Path, folder: Path) -> Path:
+    """The user's copy, edited or not. If it has lost its inspector's cell, another copy under a numbered name."""
     copy, number = folder / original.name, 1
-    while not _place(original, copy):
+    while not _place(original, copy) and not _inspector_cells(_read(copy)):
         number += 1
         copy = folder / f"{original.stem}-{number}{original.suffix}"
     return copy
 
 
 def _place(original: Path, copy: Path) -> bool:
-    """Bring `copy` up to date. False, with nothing written, if it holds the user's work."""
+    """Bring `copy` up to date, keeping its view. False, with nothing written, if it holds the user's work."""
     document = json.loads(original.read_bytes())
     digest = _digest(document)
     try:
         if copy.exists() or copy.is_symlink():
-            present, at_first = _digests(copy)
-            if present == digest:
-                return True
-            if present is None or present != at_first:
+            if (present := _read(copy)) is None:
                 return False
+            if _digest(present) == digest:
+                return True
+            if _digest(present) != present["metadata"].get(_DIGEST_KEY):
+                return False
+            for new, old in zip(_inspector_cells(document), _inspector_cells(present), strict=False):
+                new["metadata"][VIEW_KEY] = old["metadata"][VIEW_KEY]
         document["metadata"][_DIGEST_KEY] = digest
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
@@ -53,19 +52,21 @@ def _place(original: Path, copy: Path) -> bool:
     return True
 
 
-def _digests(copy: Path) -> tuple[str | None, str | None]:
-    """The digest of the cells as they are now, and the one recorded when the notebook was copied."""
+def _read(copy: Path) -> Notebook | None:
+    """None if it is not a notebook that the other functions here can read."""
     try:
-        document = json.loads(copy.read_bytes())
-        return _digest(document), document["metadata"].get(_DIGEST_KEY)
+        document: Notebook = json.loads(copy.read_bytes())
+        _digest(document), _inspector_cells(document), document["metadata"].keys()
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return None, None
+        return None
+    return document
 
 
-def _digest(document: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(_cells(document)).encode()).hexdigest()
+def _inspector_cells(document: Notebook | None) -> list[dict[str, Any]]:
+    cells = document["cells"] if document else []
+    return [cell for cell in cells if cell["cell_type"] == "code" and VIEW_KEY in cell.get("metadata", {})]
 
 
-def _cells(document: dict[str, Any]) -> Cells:
+def _digest(document: Notebook) -> str:
     cells = [(cell["cell_type"], "".join(cell["source"])) for cell in document["cells"]]
-    return [(kind, text) for kind, text in cells if text.strip()]
+    return hashlib.sha256(json.dumps([(kind, text) for kind, text in cells if text.strip()]).encode()).hexdigest()

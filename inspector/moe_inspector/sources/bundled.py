@@ -1,5 +1,6 @@
 """The samples and notebooks that come with the package."""
 
+import json
 from pathlib import Path
 
 from moe_inspector.model import SourceError
@@ -33,6 +34,11 @@ def sample_path(name: str) -> Path:
     if name in SAMPLES_WITH_WEIGHTS:
         raise SourceError(f"{SAMPLE_PREFIX}{name} has weights, so it comes only with the full install.")
     raise SourceError(f"There is no sample named {name!r}. The samples are: {', '.join(sample_names())}.")
+
+
+def sample_note(name: str) -> str:
+    """What a sample shows, without opening it."""
+    return SAMPLES_WITH_WEIGHTS.get(name) or str(json.loads(sample_path(name).read_bytes())["note"])
 
 
 def is_sample(source: str) -> bool:

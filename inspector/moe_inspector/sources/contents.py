@@ -166,6 +166,12 @@ class Contents:
     stamps: dict[str, str] = field(default_factory=dict)
     """The store's stamp for each shard, from just before its header was read."""
     stated_shapes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    address: str | None = None
+    """A source that opens the same again from any folder, with its revision. None for what was pasted or uploaded."""
+
+    def found_at(self, address: str) -> Self:
+        self.address = address
+        return self
 
     def with_note(self, note: str | None) -> Self:
         self.note = " ".join(filter(None, [self.note, note])) or None

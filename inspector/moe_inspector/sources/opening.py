@@ -4,7 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from moe_inspector.model import SourceError, UsageError, require_type
 from moe_inspector.sources.bundled import SAMPLE_PREFIX, SAMPLES_WITH_WEIGHTS, is_sample, sample_path
@@ -82,13 +82,15 @@ def _one_revision(inline: str | None, revision: str | None) -> str | None:
 
 
 def _open_path(path: Path, label: str, revision: str | None) -> Contents:
+    address = label if is_sample(label) else str(path.absolute())
     if is_hub_cache(path):
-        return open_store(Folder(cached_revision(path, revision)), label)
+        folder = cached_revision(path, revision)
+        return open_store(Folder(folder), label).found_at(str(folder.absolute()) if revision else address)
     if revision is not None:
         raise UsageError(f"{label} is not on the Hub, so it has no revisions.")
     if path.is_dir():
-        return open_store(Folder(path.absolute()), label)
-    return open_store(Folder(path.absolute().parent), label, path.name)
+        return open_store(Folder(path.absolute()), label).found_at(address)
+    return open_store(Folder(path.absolute().parent), label, path.name).found_at(address)
 
 
 def _open_url(url: str, revision: str | None) -> Contents:
@@ -110,4 +112,8 @@ def _open_url(url: str, revision: str | None) -> Contents:
 def _open_hub(repo: str, revision: str | None, label: str, folder: str = "", file: str | None = None) -> Contents:
     from moe_inspector.sources.hub.opening import open_hub  # huggingface_hub is slow to import.
 
-    return open_hub(repo, revision, label, folder, file)
+    address = f"{repo}@{revision}" if revision else repo
+    if folder or file:
+        view = f"{'blob' if file else 'tree'}/{quote(revision or 'main', safe='')}"
+        address = f"https://huggingface.co/{repo}/{view}/{quote(folder + (file or ''))}"
+    return open_hub(repo, revision, label, folder, file).found_at(address)

@@ -19,7 +19,7 @@ class DryRunBar(ipywidgets.VBox):
         # Each engine has an environment of its own, so the box remembers a Python for each.
         self._pythons: dict[str, str] = {}
         self._engine = ""
-        self._python = EntryBox("Python", "Dry run", self.status.guard(self._start))
+        self._python = EntryBox("Python", "Dry run", self.status.guard(self.start))
         super().__init__([self._python, self.status], layout={"display": "none"}, _dom_classes=["mi-column"])
         selection.watch(self._follow)
 
@@ -37,7 +37,7 @@ class DryRunBar(ipywidgets.VBox):
                 box.disabled, box.verb = not checkpoint.has_headers, f"Dry run in {title}"
                 box.placeholder = "needs the tensors' headers" if box.disabled else f"optional: one that has {title}"
 
-    def _start(self) -> None:
+    def start(self) -> None:
         selection = self._selection
         checkpoint, target, value_findings = selection.checkpoint, selection.target, selection.value_findings
         if checkpoint is None or target is None:

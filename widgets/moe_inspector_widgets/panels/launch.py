@@ -87,6 +87,9 @@ class LaunchPanel(Panel):
         checkpoint = self._selection.checkpoint
         return target.command(checkpoint.model_path) if target and checkpoint else ""
 
+    def run_again(self) -> None:
+        self._dry_run.status.guard(self._dry_run.start)()
+
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         target, gpu = report.target, self._gpu.value
         if report is not self._drawn:

@@ -117,6 +117,9 @@ class MapPanel(Panel):
         self._show_controls()
         self._original.resolve(self._show_controls)
 
+    def run_again(self) -> None:
+        self._values.click()
+
     def _check_values(self) -> None:
         self._original.resolve(lambda: count_bytes(self._selection, self._status, self._quote_or_read))
 

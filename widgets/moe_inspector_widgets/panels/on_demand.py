@@ -52,6 +52,9 @@ class OnDemandPanel(Panel):
     def _open_original(self) -> None:
         self._original.resolve()
 
+    def run_again(self) -> None:
+        self._run.click()
+
     def _start(self) -> None:
         def compare() -> None:
             if self._selection.original is None:

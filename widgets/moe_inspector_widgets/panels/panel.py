@@ -51,6 +51,9 @@ class Panel(LivePanel):
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         raise NotImplementedError
 
+    def run_again(self) -> None:
+        """Start the panel's long work, if it has any, as its own button does."""
+
     def _follow(self, changed: set[str]) -> None:
         if "checkpoint" in changed:
             self._status.cancel(note="")

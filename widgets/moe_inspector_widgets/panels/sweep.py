@@ -54,6 +54,7 @@ class SweepPanel(OnDemandPanel):
             self._status.cancel(note="")
         if "checkpoint" in changed or ("original" in changed and self.result and self.result.against):
             self._views.clear()
+            self._selection.update(has_sweep=False)
         if changed & {"backend", *MEASURE}:
             self._change_inputs()
         super()._follow(changed)
@@ -84,5 +85,6 @@ class SweepPanel(OnDemandPanel):
             self._views.show(result, measure)
             self._outdated = True
             self._follow(set())  # It is drawn now, or when the tab is next opened.
+            self._selection.update(has_sweep=True)
 
         self._status.run("Sweeping", work, take)
