@@ -12,6 +12,7 @@ def test_a_command_is_typed_on_several_lines_and_never_outlives_its_meaning(show
     screen = show("sample:bailing-v3-two-shared-experts")
     screen.open_tab("Launch")
     command, header = screen.root.get_by_label("Command", exact=True), screen(".mi-header .mi-verdict")
+    expect(command).to_be_visible()
     at_first = command.bounding_box()["height"]
     command.press_sequentially("export A=1")
     command.press("Shift+Enter")

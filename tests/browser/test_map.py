@@ -7,16 +7,15 @@ pytestmark = pytest.mark.browser
 
 EXPERTS = ".mi-expert-map"
 PLOT_WITH_BAD_LUCK = """
+import os
 from moe_inspector.render.figures.base import bars, figure
 from moe_inspector_widgets.plot import Plot
 
 class Unlucky(Plot):
-    answers = [None, b"throw new Error('damaged');"]
+    damaged = [b"throw new Error('damaged');"]
     def send(self, message, buffers=None):
-        if not (buffers and self.answers):
-            super().send(message, buffers)
-        elif damaged := self.answers.pop(0):
-            super().send(message, [damaged])
+        if os.path.exists({connected!r}):
+            super().send(message, [self.damaged.pop()] if buffers and self.damaged else buffers)
 
 plot = Unlucky()
 plot.show(figure([bars([0, 1], [1, 2], "red", "")], title="Two <b>bars</b>"))
@@ -53,11 +52,12 @@ def test_a_click_near_a_ring_opens_that_expert_beside_the_map_and_keys_move_on(s
     expect(outline).to_have_count(0)
 
 
-def test_a_plot_says_that_it_is_loading_and_gets_over_a_lost_and_a_damaged_library(lab, expect):
+def test_a_plot_says_that_it_is_loading_and_gets_over_a_lost_and_a_damaged_library(lab, expect, tmp_path):
     lab.page.evaluate(
         """() => Object.assign(globalThis[Symbol.for("moe-inspector.library")] ?? {}, {Plotly: null, requests: 0})"""
     )
-    plot = lab.run(PLOT_WITH_BAD_LUCK).get_by_role("figure", name="Two bars")
+    plot = lab.run(PLOT_WITH_BAD_LUCK.format(connected=str(tmp_path / "connected"))).get_by_label("Two bars")
     expect(plot).to_have_text("Loading the plot…")
+    (tmp_path / "connected").touch()
     expect(plot.locator(".bars .point")).to_have_count(2)
     expect(plot).not_to_contain_text("Loading")

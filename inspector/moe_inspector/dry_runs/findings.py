@@ -55,7 +55,7 @@ def cause_of_failure(observed: Observed, failure: Failure) -> Cause | None:
 
 def crash_of(observed: Observed, load: Load, failure: Failure) -> Seen:
     places = [Places(observed.checkpoint).of_tensor(failure.tensor)] if failure.tensor else []
-    error, cause = _shortened(failure.error), cause_of_failure(observed, failure)
+    error, cause = shortened(failure.error), cause_of_failure(observed, failure)
     doing = f"as it loads {failure.tensor}" if failure.tensor else _DOING[load.stage]
     doing += " for the draft" * load.is_draft + f" on rank {load.rank}" * (load.rank > 0)
     file, function, line, source = failure.frames[-1] if failure.frames else ("", "", 0, "")
@@ -139,9 +139,10 @@ def _fix(signs: list[Sign], groups: list[Group], declaration: Declaration) -> Fi
     return Fix.of(*convert_to(Scheme("bf16"), groups, declaration)) if is_built_plain else rule.remedy
 
 
-def _shortened(error: str) -> str:
+def shortened(error: str) -> str:
+    """An error on one line. A long one ends with a whole sentence, if its first is not too long."""
     text = " ".join(error.split())
     if len(text) <= _LONGEST_QUOTE:
         return text
     sentences, stop, _ = text[:_LONGEST_QUOTE].rpartition(". ")
-    return f"{sentences}." if stop else f"{text[:_LONGEST_QUOTE]}..."
+    return f"{sentences}." if stop else f"{text[:_LONGEST_QUOTE]}…"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from moe_inspector.dry_runs.findings import Seen
+from moe_inspector.dry_runs.findings import Seen, shortened
 from moe_inspector.dry_runs.judging import doubt_about, seen_in
 from moe_inspector.dry_runs.proofs import find_proofs
 from moe_inspector.dry_runs.running import Observed
@@ -17,13 +17,12 @@ from moe_inspector.reports.assessment import Assessment, DryRun
 from moe_inspector.reports.run import crashes_first
 
 _PREDICTIONS = ids_of(*rules_in(engine_rules))
-_LONGEST_QUOTE = 240
 
 
 def with_dry_run(model: Assessment, observed: Observed) -> Assessment:
     notes, not_checked = list(_left_out(observed)), list(_not_run(observed))
     if (doubt := doubt_about(observed)) and observed.failure:
-        said = " ".join(observed.failure.error.split())[:_LONGEST_QUOTE].rstrip(".")
+        said = shortened(observed.failure.error).removesuffix(".")
         reason = f"what {observed.release} really does, because {doubt} ({said})"
         notes.insert(0, f"The dry run gave no verdict, because {doubt}. Our model alone says: {model.outcome}.")
         return dataclasses.replace(

@@ -63,12 +63,12 @@ function render({ model, el }) {
   async function draw() {
     if (!layout || !el.clientWidth) return;
     const look = { width: el.clientWidth, height: heightOf(layout), ...themeOf(el) };
+    const wanted = { spec: model.get("spec"), look: JSON.stringify(look) };
+    if (wanted.spec === drawn?.spec && wanted.look === drawn.look) return;
     el.style.minHeight = `${look.height}px`;
     el.setAttribute("aria-busy", !library.Plotly);
     if (!library.Plotly) return sayWhyNotDrawn();
     notice.replaceChildren();
-    const wanted = { spec: model.get("spec"), look: JSON.stringify(look) };
-    if (wanted.spec === drawn?.spec && wanted.look === drawn.look) return;
     const isFirst = !drawn;
     drawn = wanted;
     const figure = JSON.parse(wanted.spec); // Afresh, since plotly writes into what it is given.

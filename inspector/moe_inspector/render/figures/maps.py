@@ -41,7 +41,7 @@ def layer_figure(grid: LayerMap, changed: Collection[tuple[str, Layer]] = ()) ->
     cells = [(x, y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell]
     for level in SEVERITIES:
         if marked := [(x, y) for x, y, cell in cells if cell.severity == level]:
-            crowded = {"size": 8} if level != "info" and len(marked) > _MOST_LARGE_MARKS and len(columns) > 45 else {}
+            crowded = {"size": 8} if level != "info" and len(marked) > _MOST_LARGE_MARKS and len(columns) > 36 else {}
             traces.append(_points(marked, name=level, mode="markers", marker=_MARKERS[level] | crowded))
     if moved := [(x, y) for x, y, _ in cells if (grid.roles[y], columns[x]) in changed]:
         traces.append(_points([(x, y + 0.25) for x, y in moved], name="changed", mode="markers", marker=_CHANGED))
