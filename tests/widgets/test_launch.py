@@ -11,7 +11,7 @@ from moe_inspector_widgets import Inspector, LaunchPanel
 from moe_inspector_widgets.panels import launch
 from moe_inspector_widgets.paths import START_VARIABLE, typed_program
 from tests.builders import moe
-from tests.widgets.test_repair import html_of, is_dimmed, settled
+from tests.widgets.test_repair import HEALTHY, html_of, is_dimmed, settled
 from tests.widgets.test_values import tab
 
 MODEL = moe(layers=2)
@@ -61,6 +61,17 @@ def test_a_launch_that_is_set_or_forgotten_elsewhere_shows_everywhere():
 
     selection.update(report=api.check(inspector.checkpoint))
     assert (panel._command.value, chosen_cells(settled(panel)), gpus_on_show(panel)) == ("", [], {"mi300x"})
+
+
+def test_a_gpu_that_was_guessed_for_one_checkpoint_does_not_outlive_it_but_a_chosen_one_does():
+    inspector = settled(Inspector(HEALTHY.open()))
+    panel = tab(inspector, LaunchPanel)
+    assert gpus_on_show(panel) == {"mi355x"}
+    inspector.load(MODEL.open())
+    assert gpus_on_show(tab(settled(inspector), LaunchPanel)) == {"h100"}
+    panel._gpu.value = "b200"
+    settled(inspector).load(MODEL.open())
+    assert gpus_on_show(tab(settled(inspector), LaunchPanel)) == {"b200"}
 
 
 def test_a_cell_keeps_the_grids_and_its_usual_variables_follow_the_gpu():

@@ -38,7 +38,8 @@ class LaunchPanel(Panel):
         """The text in the box that stands for the target, as it was pasted, and the target's command."""
         self._checking = Status()
         check = self._checking.guard(self._check_controls)
-        self._gpu = dropdown("GPU", list(GPUS), value="h100")
+        self._last_chosen_gpu = "h100"
+        self._gpu = dropdown("GPU", list(GPUS), value=self._last_chosen_gpu)
         purpose = "optional: paste vllm serve … or sglang serve …, and press Enter"
         self._command = EntryBox("Command", "Check", check, placeholder=purpose, lines=1)
         self._command.observe(self._dim_while_busy, "value")
@@ -62,8 +63,7 @@ class LaunchPanel(Panel):
         if "checkpoint" in changed and checkpoint is not None:
             self._launches, self._asked_for = [], None
             self._command.value = self._text = self._text_means = ""
-            if checkpoint.declaration.method == "quark":
-                self._show_gpu("mi355x")
+            self._show_gpu("mi355x" if checkpoint.declaration.method == "quark" else self._last_chosen_gpu)
         if "report" in changed:
             self._checking.cancel(note="")
             self._show_target()
@@ -72,6 +72,7 @@ class LaunchPanel(Panel):
     def _show_target(self) -> None:
         target, command = self._selection.target, self._command_of(self._selection.target)
         if target is not None:
+            self._last_chosen_gpu = target.gpu
             self._show_gpu(target.gpu)
         if command != self._text_means:
             self._text = self._text_means = command
@@ -127,7 +128,7 @@ class LaunchPanel(Panel):
 
     def _check_controls(self) -> None:
         text, gpu, target = self._command.value.strip(), self._gpu.value, self._selection.target
-        self._asked_for = None
+        self._asked_for, self._last_chosen_gpu = None, gpu
         if text == self._text:
             self._check(lambda: target and on_gpu(target, gpu))
         else:
