@@ -32,7 +32,7 @@ def test_from_a_finding_to_a_block_whose_outlier_wipes_out_its_neighbours(screen
     screen("button:text('Show bits')").click()
     expect(screen(".mi-block")).to_contain_text("synthetic")
     expect(screen("p:has(.mi-badge)")).to_contain_text("shared_experts.up_proj")
-    screen(".mi-outlier .noUi-handle").press("End")
+    screen.root.get_by_role("slider", name="Outlier").press("End")
     expect(screen(".mi-block")).to_contain_text("mxfp4: 100.0% error")
 
     screen.choose("Show", "codes and values")

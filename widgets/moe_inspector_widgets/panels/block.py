@@ -9,12 +9,13 @@ from moe_inspector_widgets.linked import recipe_dropdown
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
+from moe_inspector_widgets.slider import Slider
 
 if TYPE_CHECKING:
     from moe_inspector.studies.block import Block
 
 _TIMES = (1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1000, 4000, 16000, 64000, 256000)
-_OUTLIERS = [("none", 0), *((f"{times:,} \N{MULTIPLICATION SIGN} peak", times) for times in _TIMES)]
+_READINGS = ["none", *(f"{times:,} \N{MULTIPLICATION SIGN} peak" for times in _TIMES)]
 
 
 class BlockPanel(Panel):
@@ -31,8 +32,7 @@ class BlockPanel(Panel):
             ipywidgets.BoundedIntText(description=words, max=31, layout={"width": "125px"})
             for words in ("Row", "Block", "Position")
         )
-        self._outlier = ipywidgets.SelectionSlider(description="Outlier", options=_OUTLIERS, layout={"width": "420px"})
-        self._outlier.add_class("mi-outlier")
+        self._outlier = Slider("Outlier", _READINGS)
         self._view = dropdown("Show", ["figure", "codes and values", "bytes"])
         self._place = Controls(self._picker, self._row, self._index, on_change=self._redraw)
         self._live = Controls(self._outlier, self._position, self._view, on_change=self._status.guard(self._show_views))
@@ -79,7 +79,7 @@ class BlockPanel(Panel):
         from moe_inspector.render.studies.block import block_bytes, block_summary, block_values
         from moe_inspector.studies.block import study_block
 
-        outlier, recipe = self._outlier.value or None, self._selection.recipe
+        outlier, recipe = (None, *_TIMES)[self._outlier.value], self._selection.recipe
         study = study_block(block, outlier=outlier, position=self._position.value, recipe=recipe)
         table = {"codes and values": block_values, "bytes": block_bytes}.get(self._view.value)
         self._summary.html, self._table.html = block_summary(study), table(study) if table else ""

@@ -4,6 +4,7 @@ from moe_inspector_widgets.controls import Controls, dropdown
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.lesson import LessonPanel
 from moe_inspector_widgets.plot import Plot
+from moe_inspector_widgets.slider import Slider
 
 
 class PackingPanel(LessonPanel):
@@ -19,7 +20,7 @@ class PackingPanel(LessonPanel):
         self._packing = dropdown("Layout", ["Nibbles, GPTQ and AWQ", "Marlin"])
         self._codes = ipywidgets.Text("9 3 12 7 0 14 5 10", description="Codes", continuous_update=False)
         self._bits = dropdown("Bits", [2, 3, 4, 5, 6, 8], value=4)
-        self._word = ipywidgets.IntSlider(description="Word", max=127)
+        self._word = Slider("Word", ["0"])
         self._bits.layout.display = self._word.layout.display = "none"
         self._controls = Controls(self._packing, self._codes, self._bits, self._word, on_change=self._redraw)
         self._words, self._slab = Markup(pick=guard(self._pick)), Plot("mi-slab", on_click=guard(self._click_slab))
@@ -57,7 +58,8 @@ class PackingPanel(LessonPanel):
         from moe_inspector.studies.packing import marlin_word
 
         with self._controls.quietly():
-            self._word.max = SLAB * self._bits.value // 32 - 1
+            self._word.readings = [str(index) for index in range(SLAB * self._bits.value // 32)]
+            self._word.value = min(self._word.value, len(self._word.readings) - 1)
         word = marlin_word(self._bits.value, self._word.value)
         self._positions, self._words.html = word.positions, marlin_view(word)
         self._slab.show(slab_figure(word))
