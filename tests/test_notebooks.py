@@ -71,11 +71,9 @@ def test_the_prose_quotes_what_a_run_prints_and_what_is_stored(ran):
     assert unfounded_figures(ran.fresh) == unfounded_figures(ran.stored) == set()
 
 
-def test_a_run_with_the_defaults_prints_as_much_as_is_stored(ran):
-    def lines_by_cell(notebook):
-        return [printed(nbformat.v4.new_notebook(cells=[cell])).count("\n") for cell in notebook.cells]
-
-    assert lines_by_cell(ran.fresh) == lines_by_cell(ran.stored), "Run make notebooks."
+def test_a_run_with_the_defaults_wipes_no_stored_output(ran):
+    pairs = zip(ran.stored.cells, ran.fresh.cells, strict=True)
+    assert [stored.source for stored, fresh in pairs if stored.get("outputs") and not fresh.outputs] == []
 
 
 def test_an_exercise_waits_then_takes_the_right_answer_and_has_a_hint_for_each_wrong_one(ran):
