@@ -199,7 +199,7 @@ def test_a_sample_brings_its_original_unless_the_user_has_cleared_it():
 def test_results_are_named_and_come_back_with_one_click_each():
     view = {"source": "sample:tiny-moe-nonsense", "measured": ["values", "sweep"]}
     inspector = revived(FROZEN | {"view": view})
-    assert inspector.report.ok
+    assert (inspector.report.ok, record_of(inspector)["view"]["measured"]) == (True, ["values", "sweep"])
     for tab in ("Map", "Sweep"):
         assert f'data-action="run" data-value="{tab}"' in inspector._notes.html
         press(inspector._notes, "run", tab)

@@ -132,6 +132,7 @@ class Inspector(ipywidgets.VBox):
         self._awaited: View | None = None
         """The kept view, until it has opened or the user has turned to another. It is not overwritten meanwhile."""
         self._absent_original: str | None = None
+        self._reports_shown = 0
         self._source, self._view_button = SourceBar(status.guard(self._open_typed)), ViewButton()
         self._header = Markup(untarget=self._forget_target, back=lambda _: status.cancel(note=""))
         self._notes = NotesLine(run=self._run_again, reset=self._reset, replace=self._replace_unread_view)
@@ -158,7 +159,7 @@ class Inspector(ipywidgets.VBox):
         else:
             is_open = view.source == address_of(self._selection.checkpoint)
             request = Request(view, self._selection.checkpoint if is_open else None)
-        self._view_button.keep(self.model_id, None)
+        self._view_button.keep_nothing()
         self._open(request, notes, awaited=request.view)
 
     def _open_typed(self, typed: str) -> None:
@@ -219,7 +220,7 @@ class Inspector(ipywidgets.VBox):
         """Go back to the cell's view if its code is run again unchanged. That code has had what it asked for by now."""
         if kept.problem is not None:
             self._notes.update(problem=kept.problem)
-            self._view_button.keep(self.model_id, None)
+            self._view_button.keep_nothing()
         elif kept.view and kept.view.source and self._call and kept.call == self._call and kept.view != self._view():
             self._restore(kept, is_from_last_run=True)
             self._status.wait(_PATIENCE_SECONDS)
@@ -228,7 +229,8 @@ class Inspector(ipywidgets.VBox):
         if self._selection.checkpoint is None:
             return None
         view = view_of(self._selection)
-        return structs.replace(view, original=self._absent_original or view.original)
+        measured = view.measured + self._notes.still_missing(view.measured)
+        return structs.replace(view, original=self._absent_original or view.original, measured=measured)
 
     def _follow(self, changed: set[str]) -> None:
         if changed & {"checkpoint", "original"}:
@@ -236,6 +238,7 @@ class Inspector(ipywidgets.VBox):
         if "checkpoint" in changed:
             self._notes.dismiss()
         if changed & {"checkpoint", "report"}:
+            self._reports_shown += 1
             self._show_state()
         else:
             self._publish()
@@ -260,7 +263,7 @@ class Inspector(ipywidgets.VBox):
     def _publish(self) -> None:
         view = self._view() if self._status.error is None else None
         self._view_button.show(view)
-        if view is not None and (measured := self._notes.notes.measured):
-            self._notes.update(measured=tuple(name for name in measured if name not in view.measured))
+        if self._notes.notes.measured:
+            self._notes.update(measured=self._notes.still_missing(view_of(self._selection).measured))
         if view is not None and not self._status.busy and self._notes.notes.problem is None:
-            self._view_button.keep(self.model_id, encode(view, self._call))
+            self._view_button.keep(self.model_id, encode(view, self._call), self._reports_shown)

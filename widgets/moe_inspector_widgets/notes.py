@@ -27,5 +27,9 @@ class NotesLine(Markup):
         self.notes = replace(self.notes, **changes)
         self.html = fragment("view_notes", notes=self.notes).strip()
 
+    def still_missing(self, on_show: tuple[str, ...]) -> tuple[str, ...]:
+        """The results that the kept view had, and that have not been run again."""
+        return tuple(name for name in self.notes.measured if name not in on_show)
+
     def dismiss(self) -> None:
         self.update(**vars(Notes(problem=self.notes.problem)))

@@ -56,9 +56,13 @@ class ViewButton(Markup):
         python = python_for(view) if view and view.source and self._is_open else None
         self.html = fragment("view_button", is_open=self._is_open, python=python) if view else ""
 
-    def keep(self, inspector_id: str, record: dict[str, Any] | None) -> None:
-        """With no record, the page leaves the cell's metadata as it is."""
-        self.kept = {"inspector": inspector_id, "record": record} if record else {}
+    def keep(self, inspector_id: str, record: dict[str, Any], reports: int) -> None:
+        """`reports` counts those shown so far. When it changes, the page asks for the new one, to save it too."""
+        self.kept = {"inspector": inspector_id, "record": record, "reports": reports}
+
+    def keep_nothing(self) -> None:
+        """Have the page leave the cell's metadata as it is."""
+        self.kept = {}
 
     def _toggle(self) -> None:
         self._is_open = not self._is_open

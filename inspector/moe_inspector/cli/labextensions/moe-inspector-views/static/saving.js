@@ -1,15 +1,19 @@
 // What is written to the file of a notebook that keeps a view.
-import { VIEW_KEY, askForInspector, isInspector, keptIn, widgetIn, withoutWidget } from "./cells.js";
+import { VIEW_KEY, askForInspector, isInspector, widgetIn, withoutWidget } from "./cells.js";
 
 const NO_REPORT = { "text/plain": "Inspector is live. Run the notebook to use it." };
-// For each inspector's widget, its present report as a page, and the part of the view which that report is for.
+// For each inspector's widget, its present report as a page, and how many reports it had shown by then.
 const reports = new Map();
 
-export async function refreshReport(panel, cell, widget) {
-  const { source, launch, original, measured } = keptIn(cell).view;
-  const subject = JSON.stringify([source, launch, original, measured]);
-  if (source && reports.get(widget)?.subject === subject) return;
-  const report = { subject, data: NO_REPORT };
+// Until the view has opened, which on another machine it may never do, the file keeps the report that it came with.
+export function keepReport(from, to, isTrusted) {
+  const report = reports.get(widgetIn(from)) ?? { data: from.data, isForeign: !isTrusted };
+  reports.set(widgetIn(to), { ...report, number: null });
+}
+
+export async function refreshReport(panel, cell, widget, number) {
+  if (reports.get(widget)?.number === number) return;
+  const report = { number, data: NO_REPORT };
   reports.set(widget, report);
   const { output } = await askForInspector(panel, cell).catch(() => ({}));
   if (output) report.data = output.data;
@@ -21,8 +25,12 @@ export function saveReportsForWidgets({ model }) {
   model.toJSON = () => {
     const notebook = toJSON();
     for (const cell of notebook.cells.filter(({ metadata }) => VIEW_KEY in metadata)) {
-      const saved = (output) => ({ ...output, data: withoutWidget(reports.get(widgetIn(output))?.data ?? output.data) });
-      cell.outputs &&= cell.outputs.map((output) => (isInspector(output) ? saved(output) : output));
+      cell.outputs &&= cell.outputs.map((output) => {
+        if (!isInspector(output)) return output;
+        const { data, isForeign } = reports.get(widgetIn(output)) ?? output;
+        if (isForeign) cell.metadata = { ...cell.metadata, trusted: false };
+        return { ...output, data: withoutWidget(data) };
+      });
     }
     return notebook;
   };

@@ -26,12 +26,12 @@ export async function activate(app, importShared) {
   notebooks.forEach(watch);
   notebooks.widgetAdded.connect((_, panel) => watch(panel));
 
-  document.addEventListener("moe-inspector:view", ({ detail: { inspector, record } }) =>
+  document.addEventListener("moe-inspector:view", ({ detail: { inspector, record, reports } }) =>
     notebooks.forEach((panel) => {
       const cell = record && cellThatShows(panel, inspector);
       if (!cell) return;
       keep(cell, record);
-      refreshReport(panel, cell, inspector);
+      refreshReport(panel, cell, inspector, reports);
     }),
   );
 

@@ -1,5 +1,6 @@
 // Fills each cell that keeps a view with its inspector, when the page or the kernel is new.
 import { askForInspector, inspectorIn, isInspector, keepingCells, keptIn, widgetIn } from "./cells.js";
+import { keepReport } from "./saving.js";
 
 // Opening the view may be what kills the kernel.
 const MOST_DEATHS = 2;
@@ -13,6 +14,7 @@ function putIn(panel, cell, output) {
   const stays = (each) => isInspector(each) || (keptIn(cell)?.view && (model.trusted || !each.data));
   const before = model.outputs.toJSON().filter(stays);
   const at = before.findIndex(isInspector);
+  if (at >= 0) keepReport(before[at], output, model.trusted);
   const after = before.filter((each) => !isInspector(each));
   after.splice(at < 0 ? after.length : at, 0, output);
   model.outputs.clear();
