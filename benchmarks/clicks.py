@@ -1,4 +1,4 @@
-"""How long the screen takes to answer a click, in JupyterLab and Chromium, on DeepSeek-V3's headers.
+"""How long the screen takes to answer a click, under `moe-inspector lab` in Chromium, on DeepSeek-V3's headers.
 
 The time runs from the click to the frame that shows the last change it causes, or the progress line if it starts
 background work. The peer is a bare ipywidgets button that changes a label. Exits 1 if an answer takes over 200 ms.
@@ -19,7 +19,7 @@ from pathlib import Path
 from playwright.sync_api import Locator
 
 from benchmarks.check_speed import build
-from tests.browser.lab import Lab, start_lab
+from tests.browser.lab import Lab, launch_chromium, run_lab_command
 from tests.browser.screen import Screen
 
 LIMIT_MS = 200
@@ -59,13 +59,9 @@ def milliseconds(root: Locator, click: Callable[[], None]) -> float:
     return taken
 
 
-def measure(lab: Lab, source: Path, rounds: int) -> dict[str, list[float]]:
+def measure(lab: Lab, rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = defaultdict(list)
-    peer = lab.run(PEER)
-    for _ in range(5):
-        times["peer: a bare button"].append(milliseconds(peer, peer.locator("button.widget-button").click))
-
-    screen, draw = Screen(lab, source), random.Random(0)
+    screen, draw = Screen.at(lab.page.locator(".mi-inspector")), random.Random(0)
     screen.traces(".mi-layer-map")
     titles = screen(".lm-TabBar-tab").all_inner_texts()
 
@@ -84,6 +80,10 @@ def measure(lab: Lab, source: Path, rounds: int) -> dict[str, list[float]]:
             note(
                 f"tab {title}" + ", first visit" * (visit == 0 and title != titles[0]), partial(screen.open_tab, title)
             )
+
+    peer = lab.run(PEER)
+    for _ in range(5):
+        times["peer: a bare button"].append(milliseconds(peer, peer.locator("button.widget-button").click))
     return times
 
 
@@ -91,11 +91,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=4)
     rounds = parser.parse_args().rounds
-    with tempfile.TemporaryDirectory() as folder, start_lab(Path(folder, "lab")) as lab:
+    with tempfile.TemporaryDirectory() as folder, launch_chromium() as chromium:
         (source := Path(folder, "DeepSeek-V3")).mkdir()
         build(source, 1)
-        lab.page.set_viewport_size({"width": 1366, "height": 768})
-        times = measure(lab, source, rounds)
+        with run_lab_command(Path(folder), chromium, str(source)) as lab:
+            times = measure(lab, rounds)
     peer = statistics.median(times["peer: a bare button"])
     print(f"{'click':28}{'median':>10}{'slowest':>10}{'times the peer':>16}")
     for name, taken in sorted(times.items()):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-from tests.browser.lab import Lab, launch_chromium, serve
+from tests.browser.lab import launch_chromium, run_lab_command
 from tests.browser.screen import Screen, expect
 from tests.logs import SIZE, sglang_log, traceback
 
@@ -89,10 +89,11 @@ def come_to_rest(screen: Screen) -> None:
 
 
 def main(folder: Path | None) -> None:
-    command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", "--folder=notebooks", "--"]
-    with tempfile.TemporaryDirectory() as home, serve(command, Path(home)) as url, launch_chromium() as chromium:
-        lab = Lab(chromium.new_page(viewport=dict(zip(("width", "height"), SIZES[0], strict=True))))
-        lab.page.goto(url)
+    with (
+        tempfile.TemporaryDirectory() as home,
+        launch_chromium() as chromium,
+        run_lab_command(Path(home), chromium) as lab,
+    ):
         screen, themes = Screen.at(lab.page.locator(".mi-inspector")), ["light", "dark"]
         for scene in scenes(screen):
             come_to_rest(screen)

@@ -84,7 +84,7 @@ def test_lossy_steps_are_named_but_not_taken_unasked(tmp_path):
     source = ODD_EXPERT.write(tmp_path / "source", seeded=True)
     plan = mi.repair(source)
     assert (plan.steps, plan.alternatives, plan.ok) == ((), [], False)
-    assert plan.notes[-1].startswith("With --allow-lossy there is a way that gets further: Requantize routed expert 3")
+    assert "(--allow-lossy), there is a way that gets further: Requantize routed expert 3" in plan.notes[-1]
     with pytest.raises(mi.Error, match=r"Nothing was written.*--allow-lossy"):
         plan.write(tmp_path / "result")
     assert command("repair", source, "-o", tmp_path / "result")[0] == 1
@@ -173,7 +173,7 @@ def test_the_outputs_show_the_steps_the_diff_and_the_other_way(tmp_path):
         assert "a1B2" not in printed
     chosen = json.loads(command("repair", source, "--allow-lossy", "--way=2", "--format=json")[1])
     assert (chosen["way"], chosen["steps"][0]["lossy"], chosen["alternatives"][0]["way"]) == (2, True, 1)
-    with pytest.raises(mi.Error, match=r"There is only way 1, and no way 2\. With --allow-lossy"):
+    with pytest.raises(mi.Error, match=r"There is only way 1, and no way 2\. If you allow lossy steps"):
         command("repair", source, "--way=2")
 
 

@@ -130,6 +130,20 @@ def start_lab(folder: str | Path, chromium: Browser | None = None) -> Iterator[L
         yield lab
 
 
+@contextmanager
+def run_lab_command(folder: Path, chromium: Browser, *arguments: str, **variables: str) -> Iterator[Lab]:
+    """The page of `moe-inspector lab` run in `folder`, on a laptop's screen, with JupyterLab's own default settings."""
+    command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", *arguments, "--folder=work", "--"]
+    with (
+        serve(command, folder, declines_news=False, **variables) as url,
+        chromium.new_context(viewport={"width": 1366, "height": 768}) as context,
+    ):
+        lab = Lab(context.new_page())
+        lab.page.on("dialog", lambda dialog: dialog.accept())
+        lab.page.goto(url)
+        yield lab
+
+
 def write_notebook(path: Path, code: str = "") -> None:
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}

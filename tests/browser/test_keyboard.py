@@ -24,8 +24,8 @@ def test_every_tab_is_reached_by_keys_and_names_its_controls(show, expect):
     titles = screen(".lm-TabBar-tab").all_inner_texts()
     answers = {
         "Map": ".mi-layer-map .hm", "Launch": ".mi-grid", "Repair": ".mi-plan-verdict", "Requant": ".mi-tiles",
-        "Sweep": ".mi-worst tr", "Trace": ".mi-trace-layers .point", "Routing": ".mi-tiles", "Bits": ".widget-toggle-button",
-        "Triage": ".mi-reply",
+        "Sweep": ".mi-worst tr", "Trace": ".mi-trace-layers .point", "Routing": ".mi-tiles",
+        "Bits": ".widget-toggle-button", "Triage": ".mi-reply",
     }  # fmt: skip
     assert titles == list(answers)
     for title in titles:

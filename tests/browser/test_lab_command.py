@@ -1,8 +1,6 @@
 import json
 import shutil
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -19,17 +17,9 @@ ASKED_A_DEAD_KERNEL = "Cannot send"
 
 @contextmanager
 def lab_command(chromium, folder, *arguments):
-    """The page of the real command, on a laptop's screen, with JupyterLab's own default settings."""
-    from tests.browser.lab import Lab, serve
+    from tests.browser.lab import run_lab_command
 
-    command = [str(Path(sys.executable).with_name("moe-inspector")), "lab", *arguments, "--folder=work", "--"]
-    with (
-        serve(command, folder, declines_news=False, JUPYTER_PATH=str(folder / "foreign")) as url,
-        chromium.new_context(viewport={"width": 1366, "height": 768}) as context,
-    ):
-        lab = Lab(context.new_page())
-        lab.page.on("dialog", lambda dialog: dialog.accept())
-        lab.page.goto(url)
+    with run_lab_command(folder, chromium, *arguments, JUPYTER_PATH=str(folder / "foreign")) as lab:
         yield lab
         assert (set(lab.console_errors) - {ASKED_A_DEAD_KERNEL}, lab.outside_requests) == (set(), [])
 

@@ -69,6 +69,7 @@ class Status(StyledMarkup):
             if (task := self._task) is None:
                 return
             if not task.job.outcome.done():
+                task.job.release()
                 self._show(task.words, *task.job.progress)
                 return
             self._task = None

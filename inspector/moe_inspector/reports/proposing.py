@@ -108,4 +108,5 @@ def _caveats(plan: Attempt) -> Iterator[str]:
 def _about_lossy(withheld: Attempt, best: Attempt) -> str:
     steps = " ".join(step.text for step in as_shown(withheld.steps, withheld.edited) if step.lossy)
     gets_further = any(finding.severity == "error" for finding in best.findings) or not best.steps
-    return f"With --allow-lossy there is {'a way that gets further' if gets_further else 'another way'}: {steps}"
+    way = "a way that gets further" if gets_further else "another way"
+    return f"If you allow lossy steps (--allow-lossy), there is {way}: {steps}"

@@ -95,7 +95,7 @@ class LaunchPanel(Panel):
         target, gpu = report.target, self._gpu.value
         if report is not self._drawn:
             self._drawn = report
-            self._heading.html = fragment("launch_heading", report=report, alone=self._alone)
+            self._heading.html = fragment("launch_heading", report=report)
             self._fix.html = fragment(
                 "launch", report=report, fixed=fixed_launch(report), rows=slot_rows(report), linked=not self._alone
             )

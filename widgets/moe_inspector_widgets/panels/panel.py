@@ -59,8 +59,12 @@ class Panel(LivePanel):
             self._status.cancel(note="")
         if changed & {"checkpoint", *self.follows}:
             self._outdated = True
-        if self._outdated and (self._alone or self._selection.tab == self.title):
+        if self._outdated and self._is_on_show:
             self._redraw()
+
+    @property
+    def _is_on_show(self) -> bool:
+        return self._alone or (self._selection.tab == self.title and self.layout.display != "none")
 
     def _redraw(self) -> None:
         checkpoint, report = self._selection.checkpoint, self._selection.report

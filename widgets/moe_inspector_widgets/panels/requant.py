@@ -50,7 +50,7 @@ class RequantPanel(Panel):
         if "checkpoint" in changed:
             self._views.show(None)
         super()._follow(changed)
-        if changed & {"report", "tab"} and (self._alone or self._selection.tab == self.title):
+        if changed & {"report", "tab"} and self._is_on_show:
             self._views.split.follow_launch()
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:

@@ -36,13 +36,13 @@ function render({ model, el }) {
     el.innerHTML = model.get("html");
     const same = ({ dataset }) => dataset.action === focused.action && dataset.value === focused.value;
     if (focused) [...el.querySelectorAll("[data-action]")].find(same)?.focus({ preventScroll: true });
-    if (el.classList.contains("mi-scrolls")) reveal();
+    if (el.matches(".mi-scrolls, .mi-worst")) reveal();
   }
 
-  // Scrolls a list, and never the page, to a card that has just been selected and to the details under it.
+  // Scrolls a list, and never the page, to a card or a row that has just been selected and to the details under it.
   let revealed;
   function reveal() {
-    const card = el.querySelector(".mi-finding.mi-selected");
+    const card = el.querySelector(el.matches(".mi-worst") ? ".mi-selected" : ".mi-finding.mi-selected");
     if (card && card.dataset.value !== revealed) {
       const end = card.nextElementSibling?.matches(".mi-details") ? card.nextElementSibling : card;
       const list = el.getBoundingClientRect();

@@ -40,7 +40,7 @@ function render({ model, el }) {
 
   function takeSpec() {
     layout = JSON.parse(model.get("spec") || "null")?.layout;
-    el.style.display = layout ? "" : "none";
+    el.hidden = !layout; // Not by its style, which ipywidgets sets anew once this has run.
     if (!layout) return;
     el.setAttribute("aria-label", model.get("label") || nameOf(layout));
     el.setAttribute("role", layout.meta?.cells ? "application" : "figure");

@@ -6,6 +6,7 @@ const UNANSWERED_MS = 3000;
 
 function renderStatus({ model, el }) {
   let timer;
+  let isOpen = true;
   let pause = FIRST_PAUSE_MS;
 
   function askAfter(milliseconds) {
@@ -17,13 +18,20 @@ function renderStatus({ model, el }) {
     }, milliseconds);
   }
 
-  const started = () => askAfter((pause = FIRST_PAUSE_MS));
+  // The first question lets the work start, so it waits for the frame that shows the progress line.
+  function started() {
+    pause = FIRST_PAUSE_MS;
+    askAfter(LONGEST_PAUSE_MS);
+    requestAnimationFrame(() => isOpen && askAfter(0));
+  }
+
   const answered = () => askAfter((pause = Math.min(pause * 1.4, LONGEST_PAUSE_MS)));
   model.on("change:busy", started);
   model.on("msg:custom", answered);
   started();
   const stopDrawing = render({ model, el });
   return () => {
+    isOpen = false;
     clearTimeout(timer);
     model.off("change:busy", started);
     model.off("msg:custom", answered);

@@ -23,7 +23,7 @@ def label(text: object) -> str:
 def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
     """The settings of a Plotly axis in the shared style."""
     base = {"gridcolor": FAINT, "zeroline": False, "automargin": True, "title": {"text": title, "standoff": 8}}
-    return base | settings
+    return base | {"ticklabelstandoff": 3} | settings
 
 
 def whole_ticks(title: str, count: int) -> dict[str, Any]:
@@ -67,8 +67,12 @@ def rings(cells: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
     ]
 
 
-def figure(traces: list[Any], *, title: str | None = None, height: int = 280, **layout: Any) -> go.Figure:
-    """A Plotly figure in the shared style. Further keywords override its layout."""
+def figure(
+    traces: list[Any], *, title: str | None = None, height: int = 280, tall_height: int | None = None, **layout: Any
+) -> go.Figure:
+    """A Plotly figure in the shared style, which grows to `tall_height` in a tall window. Keywords set its layout."""
+    if tall_height is not None:
+        layout["meta"] = layout.get("meta", {}) | {"tall_height": tall_height}
     base = {
         "template": "none",
         "height": height,

@@ -50,8 +50,8 @@ def block_figure(study: BlockStudy) -> go.Figure:
     title = f"Bars: the {'synthetic ' * study.block.matrix.synthetic}values. Dots: what each format keeps of them."
     if study.outlier:
         title += (
-            f"<br>The orange outlier is {study.values[study.position]:.3g}"
-            + ", off the scale" * (study.outlier > 2)
-            + "."
+            f"<br>The orange outlier is {study.values[study.position]:.3g}{', off the scale' * (study.outlier > 2)}."
         )
-    return figure(traces, title=title, height=350, bargap=0.25, margin={"l": 10, "r": 10, "t": 66, "b": 10}, **layout)
+    margin = {"l": 10, "r": 10, "t": 70, "b": 10}
+    drawn = figure(traces, title=title, height=340, tall_height=560, bargap=0.25, margin=margin, **layout)
+    return drawn.update_layout(title={"y": 1, "yanchor": "top", "pad": {"t": 18}})

@@ -54,7 +54,8 @@ def number_line(element: str, code: int, typed: float | None = None) -> go.Figur
     ticks = {"tickvals": labelled, "ticktext": [spell_briefly(each) for each in labelled]} if in_range else {}
     return figure(
         traces,
-        height=270,
+        height=220,
+        tall_height=340,
         showlegend=True,
         legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "itemclick": False},
         margin={"l": 20, "r": 20, "t": 30, "b": 10},

@@ -1,5 +1,7 @@
 """What a router did with a batch of tokens."""
 
+from typing import Any
+
 import plotly.graph_objects as go
 import torch
 
@@ -8,7 +10,7 @@ from moe_inspector.render.figures.base import SERIES, STRONG, axis, bars, centre
 from moe_inspector.studies.routing import Disturbance, RoutingStudy
 
 _BINS = 81
-_HEIGHT = 230
+_HEIGHTS: dict[str, Any] = {"height": 230, "tall_height": 310}
 _SHADES = (SERIES[0], SERIES[4])
 
 
@@ -45,7 +47,7 @@ def load_figure(study: RoutingStudy, selected: int | None = None) -> go.Figure:
         shapes=[{"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": even, "y1": even, "line": line}],
         annotations=shares,
         hovermode="x",
-        height=_HEIGHT,
+        **_HEIGHTS,
         bargap=0.15 if len(load) <= 64 else 0,
     )
 
@@ -57,7 +59,7 @@ def margin_figure(study: RoutingStudy) -> go.Figure:
         title=f"Margin to the first expert left out{_origin(study)}",
         xaxis=axis("difference in score; small margins flip easily", exponentformat="e"),
         yaxis=axis("tokens"),
-        height=_HEIGHT,
+        **_HEIGHTS,
     )
 
 
@@ -81,7 +83,7 @@ def _errors(study: RoutingStudy, disturbance: Disturbance, title: str, colour: s
         title=title,
         xaxis=axis("error in a chosen expert's weight", exponentformat="e"),
         yaxis=axis("weights"),
-        height=_HEIGHT,
+        **_HEIGHTS,
     )
 
 

@@ -12,7 +12,7 @@ from moe_inspector.render.figures.base import FAINT, SERIES, STRONG, axis, figur
 from moe_inspector.render.studies.trace import words
 from moe_inspector.studies.trace import over_even
 
-_HEIGHT = 310
+_HEIGHTS: dict[str, Any] = {"height": 270, "tall_height": 500}
 _HEADING = 0.1
 """The share of the height that each strip's heading takes."""
 _ABOVE = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "yanchor": "bottom", "showarrow": False}
@@ -49,7 +49,7 @@ def layers_figure(trace: Measurements, selected: LayerRow | None = None) -> go.F
     )
     return figure(
         traces,
-        height=_HEIGHT,
+        **_HEIGHTS,
         hovermode="x",
         bargap=0.2,
         annotations=notes,
@@ -99,7 +99,7 @@ def experts_figure(
     return figure(
         [heatmap, *marks],
         title=f"{'Tokens' if is_load else 'Added error'} by layer and expert (empty: not reached)",
-        height=_HEIGHT,
+        **_HEIGHTS,
         uirevision=id(trace),  # A click redraws, and must not undo a zoom.
         xaxis=axis(range=[-0.5, experts - 0.5], showgrid=False, **whole_ticks("expert", experts)),
         yaxis=axis(range=[ys[-1] + 0.5, ys[0] - 0.5], showgrid=False, **whole_ticks("layer", len(ys))),
