@@ -9,7 +9,7 @@ from moe_inspector.sources.bundled import sample_path
 
 pytestmark = pytest.mark.browser
 
-OTHER_NOTEBOOK = "3-quant-formats.ipynb"
+OTHER_FILE = "notes.txt"
 SECRET = "sk-0123456789abcdefghijklmnop"
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 ASKED_A_DEAD_KERNEL = "Cannot send"
@@ -19,6 +19,10 @@ ASKED_A_DEAD_KERNEL = "Cannot send"
 def lab_command(chromium, folder, *arguments):
     from tests.browser.lab import run_lab_command
 
+    # On a slow machine, an autosave would come between the test's own writes and reads of the file.
+    settings = folder / ".jupyter/JUPYTERLAB_SETTINGS_DIR/@jupyterlab/docmanager-extension/plugin.jupyterlab-settings"
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(json.dumps({"autosave": False}))
     with run_lab_command(folder, chromium, *arguments, JUPYTER_PATH=str(folder / "foreign")) as lab:
         yield lab
         assert (set(lab.console_errors) - {ASKED_A_DEAD_KERNEL}, lab.outside_requests) == (set(), [])
@@ -34,6 +38,17 @@ def saved(page, path):
 def wait_until_kept(page, field, value):
     view = f"{NOTEBOOK}.model.cells.get(0).getMetadata('moe_inspector').view"
     page.wait_for_function(f"([field, value]) => {view}?.[field] === value", arg=[field, value])
+
+
+def wait_for_report(page, text):
+    """Wait until a save would write a report with this text in it."""
+    outputs = f"{NOTEBOOK}.model.toJSON().cells[0].outputs"
+    page.wait_for_function(f"text => {outputs}.some(({{data}}) => data?.['text/html']?.includes(text))", arg=text)
+
+
+def is_layout_with_other_file(response):
+    request = response.request
+    return "/api/workspaces/" in request.url and f'"current":"editor:{OTHER_FILE}"' in (request.post_data or "")
 
 
 def pick_tab(page, title):
@@ -53,6 +68,7 @@ def run_first_cell(page, code):
 
 
 def test_a_view_survives_reloads_restarts_and_the_server(chromium, tmp_path):
+    from tests.browser.lab import PATIENCE_SECONDS
     from tests.browser.screen import expect
 
     mine, path = tmp_path / "mine.json", tmp_path / "work" / INSPECTOR_NOTEBOOK
@@ -68,7 +84,7 @@ def test_a_view_survives_reloads_restarts_and_the_server(chromium, tmp_path):
         page = lab.page
         header, source = page.locator(".mi-inspector .mi-header"), page.get_by_label("Source", exact=True)
         expect(page.locator(".mi-inspector .mi-fix").first).to_be_in_viewport(ratio=1)
-        assert page.evaluate("jupyterapp.shell.leftCollapsed")
+        page.wait_for_function("() => jupyterapp.shell.leftCollapsed")
         assert not page.evaluate("jupyterapp.hasPlugin('@jupyterlab/apputils-extension:announcements')")
 
         # An edited cell wins. What is then opened in the Source box survives running it again.
@@ -91,14 +107,18 @@ def test_a_view_survives_reloads_restarts_and_the_server(chromium, tmp_path):
 
         # A second browser tab gets the live inspector, note and all, though it was never saved. Both can save.
         second = page.context.new_page()
+        second.set_default_timeout(PATIENCE_SECONDS * 1000)
         second.goto(page.url)
         expect(second.locator(".mi-view-note")).to_contain_text("before you ran it")
         pick_tab(second, "Repair")
         saved(second, path)
         second.close()
+        wait_until_kept(page, "tab", "Repair")
         pick_tab(page, "Launch")
+        wait_for_report(page, "TP 4")
         cell = saved(page, path)
         assert cell["metadata"]["moe_inspector"]["view"]["tab"] == "Launch"
+        assert ["TP 4" in "".join(output["data"]["text/html"]) for output in cell["outputs"]] == [True]
         assert [text for text in (SECRET, "widget-view", "Mobius") if text in json.dumps(cell)] == []
 
         page.evaluate(f"() => {NOTEBOOK}.sessionContext.restartKernel()")
@@ -112,19 +132,21 @@ def test_a_view_survives_reloads_restarts_and_the_server(chromium, tmp_path):
         tab = page.locator(".mi-inspector .lm-mod-current")
         expect(page.get_by_label("Source", exact=True)).to_have_value(str(mine))
         expect(tab).to_have_text("Triage")
+        wait_until_kept(page, "tab", "Triage")
         pick_tab(page, "Launch")
         saved(page, path)
 
         # With a new kernel and a new page, the user stays where they were, and --tab does not win again.
         page.evaluate(f"() => {NOTEBOOK}.sessionContext.shutdown()")
-        page.evaluate(
-            "path => void jupyterapp.commands.execute('docmanager:open', {path, factory: 'Editor'})", OTHER_NOTEBOOK
-        )
-        page.wait_for_url(f"**/{OTHER_NOTEBOOK}*")
+        (path.parent / OTHER_FILE).touch()
+        with page.expect_response(is_layout_with_other_file):
+            page.evaluate("path => void jupyterapp.commands.execute('docmanager:open', {path})", OTHER_FILE)
+        page.wait_for_url(f"**/{OTHER_FILE}*")
         page.reload()
-        page.wait_for_function(f"path => window.jupyterapp && {NOTEBOOK}?.context?.path === path", arg=OTHER_NOTEBOOK)
+        page.wait_for_function("() => window.jupyterapp !== undefined")
         page.evaluate("async () => void (await jupyterapp.restored)")
-        assert page.evaluate(f"{NOTEBOOK}.context.path") == OTHER_NOTEBOOK
+        expect(page.locator(".jp-FileBrowser.jp-mod-restoring")).to_have_count(0)
+        page.wait_for_function(f"path => {NOTEBOOK}?.context?.path === path", arg=OTHER_FILE)
         lab.open_notebook(INSPECTOR_NOTEBOOK)
         expect(tab).to_have_text("Launch")
         expect(page.locator(".mi-inspector .mi-header")).to_contain_text("TP 4")

@@ -26,6 +26,7 @@ def launch(tmp_path, folder, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(folder.parent))
     monkeypatch.setenv(START_VARIABLE, "")
+    monkeypatch.setenv("MOE_INSPECTOR_SOURCE", "")
     monkeypatch.delenv("MOE_INSPECTOR_NOTEBOOKS", raising=False)
     served = []
     monkeypatch.setattr(jupyter, "serve", lambda *given: served.append(given))
@@ -73,6 +74,7 @@ def test_flags_reach_jupyter_with_or_without_a_source(launch, source):
 def test_a_relative_source_is_made_absolute(launch, checkpoint):
     assert launch("model", "--tab", "bITS")[1] == {"source": str(checkpoint), "tab": "Bits"}
     assert os.environ[START_VARIABLE] == str(checkpoint.parent)
+    assert os.environ["MOE_INSPECTOR_SOURCE"] == str(checkpoint)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,15 @@ def test_a_notebook_with_no_inspector_is_kept_and_one_fresh_copy_opens(launch, f
     before = edited.read_bytes()
     assert launch()[0] == launch()[0] == folder / "1-inspect-a-checkpoint-2.ipynb"
     assert edited.read_bytes() == before
+
+
+def test_the_newest_copy_opens_though_an_older_one_has_since_kept_a_view(launch):
+    older = launch()[0]
+    change_first_cell(older, source="Inspector(os.environ['MOE_INSPECTOR_SOURCE'])", metadata={})
+    newest = launch()[0]
+    change_first_cell(older, metadata={VIEW_KEY: {"format": 1}})
+    assert launch()[0] == newest != older
+    assert os.environ["MOE_INSPECTOR_SOURCE"] == DEFAULT_SAMPLE
 
 
 @pytest.mark.parametrize("change", [{"execution_count": 2, "outputs": []}, {"source": "Inspector('mine')"}])

@@ -9,7 +9,8 @@ import moe_inspector as mi
 from moe_inspector.render.base.screen import START_VARIABLE, TABS, VIEW_KEY
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE, sample_path
 from moe_inspector.sources.opening import open_pasted
-from moe_inspector_widgets import Inspector
+from moe_inspector.steps.edited import Edited
+from moe_inspector_widgets import DiffPanel, Inspector, MapPanel
 from moe_inspector_widgets.keeping import CellRun, Kept, decode
 from moe_inspector_widgets.reviving import Arguments, with_arguments
 from moe_inspector_widgets.view import Launch, View, python_for
@@ -39,7 +40,7 @@ def record_of(inspector):
 
 
 def revived(record, **arguments):
-    return settled(Inspector(with_arguments(decode(record), Arguments(**arguments))))
+    return settled(Inspector._from_kept(with_arguments(decode(record), Arguments(**arguments))))
 
 
 def run_python(text):
@@ -75,7 +76,9 @@ def test_a_view_of_the_first_format_opens():
     assert (selection.to, selection.recipe) == ("mxfp8", "ocp")
     assert [panel.title for panel in inspector._panels] == list(TABS)
     assert inspector._panels[inspector._tabs.selected_index].title == "Repair"
-    assert 'data-value="Launch">the dry run' in inspector._notes.html
+    assert (selection.compares, selection.trace_alone) == (False, True)
+    assert 'data-value="Launch">Dry run' in inspector._notes.html
+    assert "was pasted" in inspector._notes.html
 
 
 def test_the_python_and_the_record_give_the_same_view_whatever_its_strings(mine):
@@ -166,7 +169,53 @@ def test_a_pasted_checkpoint_is_not_taken_for_the_file_of_its_name(mine, monkeyp
     inspector = settled(Inspector(mi.Checkpoint(open_pasted(mine.read_bytes(), mine.name))))
     press(inspector._view_button, "python")
     assert "has no path" in inspector._view_button.html
-    assert "pasted or uploaded" in revived(record_of(inspector))._notes.html
+    assert "was pasted" in revived(record_of(inspector))._notes.html
+
+
+def test_a_paste_leaves_the_kept_folder_and_launch(mine):
+    inspector = settled(Inspector(mine, mi.Target(engine="vllm", gpu="h100", tp=2)))
+    inspector.load(mi.Checkpoint(open_pasted(mine.read_bytes(), "pasted")))
+    again = revived(record_of(settled(inspector)))
+    assert (again.checkpoint.source, again.report.target.tp, "was pasted" in again._notes.html) == (str(mine), 2, True)
+    assert "was_pasted" not in record_of(again)["view"]
+
+
+def test_an_edited_checkpoint_is_not_taken_for_its_source():
+    plain = mi.open(SMALL)
+    edited = plain.with_config(plain.config | {"num_experts_per_tok": 1})
+    assert record_of(settled(Inspector(edited)))["view"].get("source") is None
+    assert Edited.untouched(plain).with_configs({}).contents.address is None
+    assert plain.contents.address == SMALL
+
+
+@pytest.mark.parametrize(
+    ("options", "mode"),
+    [({}, "alone"), ({"to": "mxfp4"}, "mxfp4"), ({"to": "nvfp4", "trace_alone": True}, "alone")],
+)
+def test_the_kind_of_trace_is_part_of_the_view(options, mode):
+    first = settled(Inspector(SMALL, tab="Trace", **options))
+    for inspector in (first, revived(record_of(first)), run_python(python_for(first._view()))):
+        assert inspector._panels[TABS.index("Trace")]._inputs.mode.value == mode
+
+
+def test_the_page_is_told_when_a_report_can_be_had_again():
+    inspector = settled(Inspector(SMALL))
+    before = inspector._view_button.kept
+    assert "text/html" not in typed(inspector, "./absent")._repr_mimebundle_()
+    press(inspector._header, "back")
+    assert "text/html" in inspector._repr_mimebundle_()
+    assert inspector._view_button.kept != before
+
+
+@pytest.mark.parametrize("is_in_the_kernels_folder", [False, True])
+def test_every_widget_finds_a_relative_path_in_the_same_place(mine, monkeypatch, is_in_the_kernels_folder):
+    monkeypatch.setenv(START_VARIABLE, str(mine.parent))
+    (kernels := mine.parent / "kernel").mkdir()
+    monkeypatch.chdir(kernels)
+    meant = shutil.copy(mine, kernels) if is_in_the_kernels_folder else str(mine)
+    inspector, panel, diff = settled(Inspector(mine.name)), MapPanel(mine.name), DiffPanel(SMALL, mine.name).diff
+    opened = inspector.checkpoint, panel._selection.checkpoint, diff.after.checkpoint
+    assert {checkpoint.contents.address for checkpoint in opened} == {meant}
 
 
 def test_the_source_box_starts_where_the_command_was_run_and_hides_a_verdict_that_it_outdates(mine, monkeypatch):
@@ -201,6 +250,7 @@ def test_results_are_named_and_come_back_with_one_click_each():
     inspector = revived(FROZEN | {"view": view})
     assert (inspector.report.ok, record_of(inspector)["view"]["measured"]) == (True, ["values", "sweep"])
     for tab in ("Map", "Sweep"):
+        assert ("the verdict lacks" in inspector._notes.html) == (tab == "Map")
         assert f'data-action="run" data-value="{tab}"' in inspector._notes.html
         press(inspector._notes, "run", tab)
         inspector.wait()

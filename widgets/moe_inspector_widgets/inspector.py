@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import ipywidgets
 from msgspec import structs
@@ -52,14 +52,15 @@ class Inspector(ipywidgets.VBox):
 
     The other options say what is selected at first. `module` is a module's name, and `expert` one expert of a stacked
     module. `finding` is a rule's id, with ":2" after it for that rule's second finding. `to` and `recipe` are those of
-    a requant, and `compares` measures against the original instead. `tab` is a tab's title.
+    a requant, and `against_original` measures against the original instead. A trace makes the same comparison, if one
+    is named, unless `trace_alone`. `tab` is a tab's title.
 
     A slow source goes on opening in the background; `wait` blocks until it is there.
     """
 
     def __init__(
         self,
-        source: Checkpoint | Source | Kept = DEFAULT_SAMPLE,
+        source: Checkpoint | Source = DEFAULT_SAMPLE,
         target: Target | None = None,
         *,
         revision: str | None = None,
@@ -69,24 +70,29 @@ class Inspector(ipywidgets.VBox):
         finding: str | None = None,
         to: str | None = None,
         recipe: str | None = None,
-        compares: bool | None = None,
+        against_original: bool | None = None,
+        trace_alone: bool | None = None,
         tab: str | None = None,
     ) -> None:
         picks = View(
             revision=revision, module=module, expert=expert, finding=finding,
-            to=to, recipe=recipe, compares=compares, tab=tab,
+            to=to, recipe=recipe, against_original=against_original, trace_alone=trace_alone, tab=tab,
         )  # fmt: skip
         with refusing_in_one_line():
             require_settings(picks)
-        super().__init__(_dom_classes=["mi-inspector"])
         self._build()
-        self._was_shown = isinstance(source, Kept)
-        if isinstance(source, Kept):
-            self._call = source.call
-            self._restore(source)
-        else:
-            self._ask(Request.of(source, target, original, picks))
+        self._ask(Request.of(source, target, original, picks))
         self._status.wait(_PATIENCE_SECONDS)
+
+    @classmethod
+    def _from_kept(cls, kept: Kept) -> Self:
+        """An inspector for a cell whose code is not run."""
+        self = cls.__new__(cls)
+        self._build()
+        self._was_shown, self._call = True, kept.call
+        self._restore(kept)
+        self._status.wait(_PATIENCE_SECONDS)
+        return self
 
     def load(self, source: Checkpoint | Source, target: Target | None = None, *, revision: str | None = None) -> None:
         """Show another checkpoint. If it cannot be opened, the message is shown, and the last one is a click away."""
@@ -115,6 +121,7 @@ class Inspector(ipywidgets.VBox):
     @property
     def trace(self) -> "Trace | None":
         """What the Trace tab has measured on this checkpoint."""
+        catch_up_all(self)
         return self._selection.trace
 
     @property
@@ -127,11 +134,14 @@ class Inspector(ipywidgets.VBox):
         self._selection.update(hidden_states=value)
 
     def _build(self) -> None:
+        super().__init__(_dom_classes=["mi-inspector"])
+        self._was_shown = False
         selection = self._selection = Selection()
         status = self._status = Status()
         self._awaited: View | None = None
         """The kept view, until it has opened or the user has turned to another. It is not overwritten meanwhile."""
         self._absent_original: str | None = None
+        self._last_with_address: View | None = None
         self._reports_shown = 0
         self._source, self._view_button = SourceBar(status.guard(self._open_typed)), ViewButton()
         self._header = Markup(untarget=self._forget_target, back=lambda _: status.cancel(note=""))
@@ -153,10 +163,12 @@ class Inspector(ipywidgets.VBox):
     def _restore(self, kept: Kept, *, is_from_last_run: bool = False) -> None:
         view = kept.view or View()
         self._notes.update(problem=kept.problem)
-        notes = Notes(is_from_last_run=is_from_last_run, was_pasted=view.source is None, measured=view.measured)
+        was_pasted = view.was_pasted or view.source is None
+        notes = Notes(is_from_last_run=is_from_last_run, was_pasted=was_pasted, measured=view.measured)
         if view.source is None:
             request = Request(View(source=DEFAULT_SAMPLE, tab="Triage"))
         else:
+            self._last_with_address = view
             is_open = view.source == address_of(self._selection.checkpoint)
             request = Request(view, self._selection.checkpoint if is_open else None)
         self._view_button.keep_nothing()
@@ -191,7 +203,7 @@ class Inspector(ipywidgets.VBox):
 
     def _run_again(self, tab: str) -> None:
         self._selection.open_tab(tab)
-        self._panels[TABS.index(self._selection.tab)].run_again()
+        self._panels[TABS.index(self._selection.tab)]._run_again()
 
     def _replace_unread_view(self, _value: str) -> None:
         self._notes.update(problem=None)
@@ -238,7 +250,6 @@ class Inspector(ipywidgets.VBox):
         if "checkpoint" in changed:
             self._notes.dismiss()
         if changed & {"checkpoint", "report"}:
-            self._reports_shown += 1
             self._show_state()
         else:
             self._publish()
@@ -258,6 +269,7 @@ class Inspector(ipywidgets.VBox):
         if is_open and not status.busy:
             self._source.show(address_of(checkpoint))
             self._awaited = None
+            self._reports_shown += 1
         self._publish()
 
     def _publish(self) -> None:
@@ -266,4 +278,12 @@ class Inspector(ipywidgets.VBox):
         if self._notes.notes.measured:
             self._notes.update(measured=self._notes.still_missing(view_of(self._selection).measured))
         if view is not None and not self._status.busy and self._notes.notes.problem is None:
-            self._view_button.keep(self.model_id, encode(view, self._call), self._reports_shown)
+            self._keep(view)
+
+    def _keep(self, view: View) -> None:
+        """A checkpoint that could not be opened again does not take the place of one that could."""
+        if view.source is not None:
+            self._last_with_address = view
+        elif self._last_with_address is not None:
+            view = structs.replace(self._last_with_address, was_pasted=True)
+        self._view_button.keep(self.model_id, encode(view, self._call), self._reports_shown)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -13,9 +13,9 @@ from moe_inspector.model import Error, NotFound, UsageError
 from moe_inspector.render.base.screen import tab_named
 from moe_inspector.sources.bundled import original_of
 from moe_inspector.sources.opening import Source
-from moe_inspector_widgets.paths import open_typed, typed_source
+from moe_inspector_widgets.paths import is_as_if_typed, open_given, open_typed, typed_source
 from moe_inspector_widgets.selection import RECIPE_NAMES, TARGET_FORMATS, one_of
-from moe_inspector_widgets.view import SETTINGS, Launch, View, address_of, named_findings
+from moe_inspector_widgets.view import SETTINGS, Launch, View, address_of, named_findings, starts_alone
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ def open_view(request: Request) -> Opened:
     if target is None and view.launch is not None:
         target = attempt("launch", view.launch.target)
     report = api.check(checkpoint, target)
-    picks = {name: value for name in SETTINGS if (value := getattr(view, name)) is not None}
+    picks = {held: value for name, held in SETTINGS.items() if (value := getattr(view, name)) is not None}
+    if not starts_alone(view):
+        picks.setdefault("trace_alone", False)
     if view.tab is not None:
         picks["tab"] = tab_named(view.tab)
     picks |= {
@@ -86,23 +88,15 @@ def open_view(request: Request) -> Opened:
     return Opened(checkpoint, report, picks, left_out)
 
 
-def _is_own_path(given: object) -> TypeGuard[Source]:
-    """A program's relative path starts at the kernel's folder. If nothing is there, it is taken as if it were typed."""
-    return isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.lexists(given))
-
-
 def _address(given: Checkpoint | Source | None) -> str | None:
     if isinstance(given, Checkpoint | None):
         return address_of(given)
-    return str(Path(given).absolute()) if _is_own_path(given) else typed_source(str(given))
+    is_own_path = isinstance(given, str | os.PathLike) and not is_as_if_typed(given)
+    return str(Path(given).absolute()) if is_own_path else typed_source(str(given))
 
 
 def _open(given: Checkpoint | Source | None, address: str | None, revision: str | None = None) -> Checkpoint:
-    if isinstance(given, Checkpoint):
-        return given
-    if _is_own_path(given):
-        return api.open(given, revision=revision)
-    return open_typed(address or "", revision=revision)
+    return open_typed(address or "", revision=revision) if given is None else open_given(given, revision=revision)
 
 
 def _original(checkpoint: Checkpoint, request: Request) -> Checkpoint | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from moe_inspector import Checkpoint, api
 from moe_inspector.model import SourceError, UsageError
 from moe_inspector.render.base.screen import START_VARIABLE as START_VARIABLE
+from moe_inspector.sources.opening import Source
 from moe_inspector.sources.writing import as_path
 
 
@@ -52,3 +53,15 @@ def open_typed(typed: str, *, revision: str | None = None) -> Checkpoint:
         return api.open(source, revision=revision)
     except SourceError as error:
         raise SourceError(f"{error} A relative path starts at {start_folder()}.") from error
+
+
+def is_as_if_typed(given: object) -> bool:
+    """A program's relative path starts at the kernel's folder. If nothing is there, text is taken as if typed."""
+    return isinstance(given, str) and not os.path.lexists(given)
+
+
+def open_given(given: Checkpoint | Source, *, revision: str | None = None) -> Checkpoint:
+    """Open the source that a program has passed to a widget."""
+    if isinstance(given, Checkpoint):
+        return given
+    return open_typed(str(given), revision=revision) if is_as_if_typed(given) else api.open(given, revision=revision)

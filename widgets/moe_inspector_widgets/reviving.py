@@ -23,7 +23,8 @@ def revive() -> None:
     """Show the inspector that this kernel already has for the cell, or else one with the view that the cell keeps."""
     run = CellRun.current()
     arguments = msgspec.convert(run.metadata.get(_ARGUMENTS_KEY, {}), Arguments)
-    display(SHOWN.get(run.cell) or Inspector(with_arguments(run.kept, arguments)))  # type: ignore[no-untyped-call]
+    inspector = SHOWN.get(run.cell) or Inspector._from_kept(with_arguments(run.kept, arguments))
+    display(inspector)  # type: ignore[no-untyped-call]
 
 
 def with_arguments(kept: Kept, arguments: Arguments) -> Kept:

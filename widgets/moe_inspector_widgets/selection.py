@@ -56,6 +56,8 @@ class Selection:
         self.backend = "auto"
         self.compares = False
         """Whether the error to measure is that against the original, and not that of a requant to `to`."""
+        self.trace_alone = True
+        """Whether a trace is of the model by itself, as it is until some tab is asked for a comparison."""
         self.tab = "Map"
         self._watchers: list[Callable[[set[str]], None]] = []
 
@@ -82,6 +84,9 @@ class Selection:
         """Set attributes, and notify the watchers of those that now hold another object or other text."""
         changed = {name for name, value in values.items() if not _is_same(getattr(self, name), value)}
         vars(self).update(values)
+        asks_to_compare = changed & {"to", "recipe", "compares"} or ("original" in changed and self.original)
+        if asks_to_compare and "trace_alone" not in values:
+            self.trace_alone = False
         for watcher in self._watchers if changed else ():
             watcher(changed)
 
@@ -89,6 +94,8 @@ class Selection:
         """Select another checkpoint and its report, and clear what was picked in the last one, unless `known`."""
         cleared: dict[str, Any] = dict.fromkeys(["finding", "module", "value_findings", "original", "trace"])
         cleared["compares"] = known.get("original") is not None
+        if self.compares and not (cleared | known)["compares"]:
+            cleared["trace_alone"] = True  # The original goes with its checkpoint, and nobody has asked for a requant.
         self.update(checkpoint=checkpoint, report=report, **cleared | known)
 
     def set_original(self, original: Checkpoint | None) -> None:

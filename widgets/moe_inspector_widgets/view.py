@@ -12,8 +12,8 @@ from moe_inspector.model import Error
 from moe_inspector.sources.bundled import original_of
 from moe_inspector_widgets.selection import Selection
 
-SETTINGS = ("to", "recipe", "compares", "tab")
-"""The fields of a View that a Selection holds as they are."""
+SETTINGS = {"to": "to", "recipe": "recipe", "against_original": "compares", "trace_alone": "trace_alone", "tab": "tab"}
+"""The fields of a View that a Selection holds as they are, with its name for each."""
 
 
 class Launch(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -48,7 +48,7 @@ class View(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What an inspector shows. `Inspector` describes the fields. A setting that is None stays as it is."""
 
     source: str | None = None
-    """An address that opens from any folder. None for a checkpoint that was pasted or uploaded."""
+    """An address that opens from any folder. None for a checkpoint that was pasted, uploaded or edited in memory."""
     revision: str | None = None
     launch: Launch | None = None
     original: str | None = None
@@ -57,10 +57,13 @@ class View(Struct, frozen=True, kw_only=True, omit_defaults=True):
     finding: str | None = None
     to: str | None = None
     recipe: str | None = None
-    compares: bool | None = None
+    against_original: bool | None = None
+    trace_alone: bool | None = None
     tab: str | None = None
     measured: tuple[str, ...] = ()
     """The results that were on show. They took work, and only their names are kept."""
+    was_pasted: bool = False
+    """Whether a checkpoint with no address was on show after this view."""
 
 
 def view_of(selection: Selection) -> View:
@@ -79,14 +82,21 @@ def view_of(selection: Selection) -> View:
         expert=module.expert if module and module.experts else None,
         finding=next((name for name, each in named_findings(report).items() if each is selection.finding), None),
         measured=tuple(name for name, is_shown in results.items() if is_shown),
-        **{name: getattr(selection, name) for name in SETTINGS},
+        **{name: getattr(selection, held) for name, held in SETTINGS.items()},
     )
 
 
 def with_first_settings(view: View) -> View:
-    """The view, with a new inspector's format, recipe and tab where it names none."""
-    new = Selection()
-    return replace(view, to=view.to or new.to, recipe=view.recipe or new.recipe, tab=view.tab or new.tab)
+    """The view, with a new inspector's format, recipe, kind of trace and tab where it names none."""
+    new, alone = Selection(), starts_alone(view) if view.trace_alone is None else view.trace_alone
+    to, recipe, tab = view.to or new.to, view.recipe or new.recipe, view.tab or new.tab
+    return replace(view, to=to, recipe=recipe, trace_alone=alone, tab=tab)
+
+
+def starts_alone(view: View) -> bool:
+    """Whether the view names nothing that a trace could compare with."""
+    original = original_of(view.source or "") if view.original is None else view.original
+    return not (view.to or view.recipe or view.against_original or original)
 
 
 def address_of(checkpoint: Checkpoint | None) -> str | None:
@@ -104,9 +114,10 @@ def named_findings(report: Report | None) -> dict[str, Finding]:
 
 def python_for(view: View) -> str:
     """The code that shows this view again. Every value in it is a literal."""
-    at_first = with_first_settings(View(compares=bool(view.original)))
-    picks = {name: getattr(view, name) for name in ("revision", "original", "module", "expert", "finding")}
-    picks |= {name: value for name in SETTINGS if (value := getattr(view, name)) != getattr(at_first, name)}
+    at_first = with_first_settings(View(against_original=bool(view.original)))
+    said = replace(view, **{name: None for name in SETTINGS if getattr(view, name) == getattr(at_first, name)})
+    said = replace(said, trace_alone=None if view.trace_alone == starts_alone(said) else view.trace_alone)
+    picks = {name: getattr(said, name) for name in ("revision", "original", "module", "expert", "finding", *SETTINGS)}
     arguments = [repr(view.source), *([_python_target(view.launch)] if view.launch else [])]
     arguments += (f"{name}={value!r}" for name, value in picks.items() if value is not None)
     inside = arguments[0] if len(arguments) == 1 else "\n" + "".join(f"    {each},\n" for each in arguments)

@@ -10,9 +10,11 @@ from moe_inspector.cli.options import SOURCE_HELP
 from moe_inspector.model import UsageError, require_packages
 from moe_inspector.model.printable import printable
 from moe_inspector.render.base.screen import START_VARIABLE, TABS, tab_named
-from moe_inspector.sources.bundled import bundled, is_sample
+from moe_inspector.sources.bundled import DEFAULT_SAMPLE, bundled, is_sample
 
 INSPECTOR_NOTEBOOK = "1-inspect-a-checkpoint.ipynb"
+SOURCE_VARIABLE = "MOE_INSPECTOR_SOURCE"
+"""Users' edited copies of an earlier notebook read their source from it."""
 _ROOT_FLAGS = ("--notebook-dir", "--ServerApp.root_dir")
 
 
@@ -45,9 +47,10 @@ def lab(
     notebooks.copy_all(original.parent, folder)
     notebook = notebooks.copy_with_inspector(original, folder)
     if notebook.name != original.name:
-        print(f"Your {original.name} has no inspector, so it is kept, and {notebook.name} opens.", file=sys.stderr)
+        print(f"Opening {notebook.name}, the newest copy. Your changes to the others are kept.", file=sys.stderr)
     print(f"The notebooks are in {printable(folder)}", file=sys.stderr)
     os.environ[START_VARIABLE] = str(Path.cwd())
+    os.environ[SOURCE_VARIABLE] = address or DEFAULT_SAMPLE
     jupyter.serve(notebook, {"source": address, "tab": tab}, flags)
 
 

@@ -22,12 +22,15 @@ def copy_all(originals: Path, folder: Path) -> None:
 
 
 def copy_with_inspector(original: Path, folder: Path) -> Path:
-    """The user's copy, edited or not. If it has lost its inspector's cell, another copy under a numbered name."""
-    copy, number = folder / original.name, 1
-    while not _place(original, copy) and not _inspector_cells(_read(copy)):
+    """The user's newest copy, edited or not. If no cell of it keeps a view, another copy under the next number."""
+
+    def copy(number: int) -> Path:
+        return folder / (f"{original.stem}-{number}{original.suffix}" if number > 1 else original.name)
+
+    number = 1
+    while copy(number + 1).exists() or not (_place(original, copy(number)) or _inspector_cells(_read(copy(number)))):
         number += 1
-        copy = folder / f"{original.stem}-{number}{original.suffix}"
-    return copy
+    return copy(number)
 
 
 def _place(original: Path, copy: Path) -> bool:

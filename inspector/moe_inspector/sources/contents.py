@@ -166,8 +166,11 @@ class Contents:
     stamps: dict[str, str] = field(default_factory=dict)
     """The store's stamp for each shard, from just before its header was read."""
     stated_shapes: dict[str, tuple[int, int]] = field(default_factory=dict)
-    address: str | None = None
-    """A source that opens the same again from any folder, with its revision. None for what was pasted or uploaded."""
+    address: str | None = field(default=None, init=False)
+    """A source that opens the same again from any folder, with its revision.
+
+    None for what was pasted or uploaded, and for an edited copy: `dataclasses.replace` leaves this field behind.
+    """
 
     def found_at(self, address: str) -> Self:
         self.address = address

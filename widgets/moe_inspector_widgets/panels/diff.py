@@ -11,6 +11,7 @@ from moe_inspector.render.report.changes import changed_cells, describe, section
 from moe_inspector.sources.opening import Source
 from moe_inspector_widgets.controls import column, row
 from moe_inspector_widgets.markup import Markup, StyledMarkup
+from moe_inspector_widgets.paths import open_given
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.refusal import refusing_in_one_line
 
@@ -21,7 +22,7 @@ class DiffPanel(ipywidgets.VBox):
     def __init__(self, a: Checkpoint | Source, b: Checkpoint | Source) -> None:
         super().__init__(_dom_classes=["mi-panel", "mi-diff"])
         with refusing_in_one_line():
-            self.diff = api.diff(a, b)
+            self.diff = api.diff(open_given(a), open_given(b))
         checkpoint = self.diff.after.checkpoint
         self._changed = changed_cells(self.diff)
         self._grid = layer_map(checkpoint, self.diff.after, self._changed)

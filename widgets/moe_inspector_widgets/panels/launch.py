@@ -88,7 +88,7 @@ class LaunchPanel(Panel):
         checkpoint = self._selection.checkpoint
         return target.command(checkpoint.model_path) if target and checkpoint else ""
 
-    def run_again(self) -> None:
+    def _run_again(self) -> None:
         self._dry_run.status.guard(self._dry_run.start)()
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:

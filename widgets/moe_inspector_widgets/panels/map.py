@@ -117,7 +117,7 @@ class MapPanel(Panel):
         self._show_controls()
         self._original.resolve(self._show_controls)
 
-    def run_again(self) -> None:
+    def _run_again(self) -> None:
         self._values.click()
 
     def _check_values(self) -> None:

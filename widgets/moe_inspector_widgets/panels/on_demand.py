@@ -52,7 +52,7 @@ class OnDemandPanel(Panel):
     def _open_original(self) -> None:
         self._original.resolve()
 
-    def run_again(self) -> None:
+    def _run_again(self) -> None:
         self._run.click()
 
     def _start(self) -> None:

@@ -10,6 +10,7 @@ from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.live import LivePanel
+from moe_inspector_widgets.paths import open_given
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.refusal import refusing_in_one_line
 from moe_inspector_widgets.selection import Selection
@@ -40,7 +41,7 @@ class Panel(LivePanel):
         self._selection.watch(self._status.guard(self._follow))
         if not isinstance(source, Selection):
             with refusing_in_one_line():
-                checkpoint = api.as_checkpoint(source)
+                checkpoint = open_given(source)
                 module = checkpoint.modules[module] if not isinstance(module, Module | None) else module
                 report = api.check(checkpoint, target)
             self._selection.update(checkpoint=checkpoint, report=report, module=module)
@@ -51,7 +52,7 @@ class Panel(LivePanel):
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
         raise NotImplementedError
 
-    def run_again(self) -> None:
+    def _run_again(self) -> None:
         """Start the panel's long work, if it has any, as its own button does."""
 
     def _follow(self, changed: set[str]) -> None:

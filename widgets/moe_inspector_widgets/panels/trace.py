@@ -47,7 +47,7 @@ class TracePanel(OnDemandPanel):
     def _follow(self, changed: set[str]) -> None:
         if "original" in changed and self._compares:
             self._status.cancel(note="")
-        if changed & {"backend", *MEASURE}:
+        if changed & {"backend", "trace_alone", *MEASURE}:
             self._change_inputs()
         if "trace" in changed and self.result is None:
             self._views.show()

@@ -28,11 +28,11 @@ class TraceInputs(Controls):
     def __init__(
         self, selection: Selection, original: OriginalBox, run: ipywidgets.Button, on_change: Callable[[], None]
     ) -> None:
-        self._selection, self._on_change, self._is_alone = selection, on_change, True
-        selection.watch(self._follow)
+        self._selection = selection
+        selection.watch(lambda _: self._arrange())
         modes = [("by itself", ALONE), *measure_options()]
         self.mode = Linked(
-            selection, "Trace", modes, lambda: ALONE if self._is_alone else measured(selection), self._set
+            selection, "Trace", modes, lambda: ALONE if selection.trace_alone else measured(selection), self._set
         )
         self.original, self.recipe, self.device = original, recipe_dropdown(selection), device_dropdown(selection)
         self.quantize = dropdown("Quantize", [("the experts", "experts"), ("also attention and dense MLPs", "all")])
@@ -52,30 +52,21 @@ class TraceInputs(Controls):
 
     @property
     def compares(self) -> bool:
-        return self._selection.compares and not self._is_alone
+        return self._selection.compares and not self._selection.trace_alone
 
     @property
     def arguments(self) -> dict[str, Any]:
         """The arguments of `moe_inspector.trace` that decide its result."""
-        text, measure = self.text.value, {} if self._is_alone else self._selection.measure.arguments
+        text, measure = self.text.value, {} if self._selection.trace_alone else self._selection.measure.arguments
         if "to" in measure:
             measure |= {"quantize": self.quantize.value, "keep_by": self.keep_by.value}
         tokenizer = typed_source(self.tokenizer.value) or None
         return measure | {"text": text if text.strip() else None, "tokens": self.tokens.value, "tokenizer": tokenizer}
 
     def _set(self, mode: str) -> None:
-        self._is_alone = mode == ALONE
-        if not self._is_alone:
+        if mode != ALONE:
             choose_measure(self._selection, mode)
-        self._arrange()
-        self._on_change()
-
-    def _follow(self, changed: set[str]) -> None:
-        if "checkpoint" in changed and "compares" in changed and not self._selection.compares:
-            self._is_alone = True  # The original has gone with its checkpoint, and nobody has asked for a requant.
-        elif changed & {"to", "recipe", "compares"} or ("original" in changed and self._selection.original):
-            self._is_alone = False
-        self._arrange()
+        self._selection.update(trace_alone=mode == ALONE)
 
     def _arrange(self) -> None:
         arguments = self.arguments

@@ -6,9 +6,12 @@ const start = JSON.parse(document.getElementById("jupyter-config-data").textCont
 
 const codeCells = (panel) => panel.content.widgets.filter(({ model }) => model.type === "code");
 export const keptIn = (cell) => cell.model.getMetadata(VIEW_KEY);
-export const keepingCells = (panel) => codeCells(panel).filter((cell) => keptIn(cell) !== undefined);
 export const isInspector = (output) => MARK in (output.data ?? {});
-export const inspectorIn = (cell) => cell.model.outputs.toJSON().find(isInspector);
+const inspectorsIn = (cell) => cell.model.outputs.toJSON().filter(isInspector);
+// A cell has room for one view, so one that shows several inspectors is left alone.
+export const showsSeveral = (cell) => inspectorsIn(cell).length > 1;
+export const inspectorIn = (cell) => (showsSeveral(cell) ? undefined : inspectorsIn(cell)[0]);
+export const keepingCells = (panel) => codeCells(panel).filter((cell) => keptIn(cell) !== undefined && !showsSeveral(cell));
 export const widgetIn = (output) => output?.data["application/vnd.jupyter.widget-view+json"]?.model_id;
 export const cellThatShows = (panel, widget) => codeCells(panel).find((cell) => widgetIn(inspectorIn(cell)) === widget);
 export const withoutWidget = ({ "text/html": html, "text/plain": text }) => ({ [MARK]: {}, "text/html": html, "text/plain": text });

@@ -1,26 +1,40 @@
 // What is written to the file of a notebook that keeps a view.
-import { VIEW_KEY, askForInspector, isInspector, widgetIn, withoutWidget } from "./cells.js";
+import { VIEW_KEY, askForInspector, inspectorIn, isInspector, widgetIn, withoutWidget } from "./cells.js";
 
-const NO_REPORT = { "text/plain": "Inspector is live. Run the notebook to use it." };
-// For each inspector's widget, its present report as a page, and how many reports it had shown by then.
+// For each inspector's widget, its latest report as a page.
 const reports = new Map();
+// For each inspector's widget, how many reports it had shown when it was last asked for one.
+const asked = new Map();
+// The notebooks that have got another report since their last save began.
+const behind = new WeakSet();
 
 // Until the view has opened, which on another machine it may never do, the file keeps the report that it came with.
 export function keepReport(from, to, isTrusted) {
-  const report = reports.get(widgetIn(from)) ?? { data: from.data, isForeign: !isTrusted };
-  reports.set(widgetIn(to), { ...report, number: null });
+  reports.set(widgetIn(to), reports.get(widgetIn(from)) ?? { data: from.data, isForeign: !isTrusted });
 }
 
 export async function refreshReport(panel, cell, widget, number) {
-  if (reports.get(widget)?.number === number) return;
-  const report = { number, data: NO_REPORT };
-  reports.set(widget, report);
+  if (asked.get(widget) === number) return;
+  asked.set(widget, number);
+  const before = inspectorIn(cell);
   const { output } = await askForInspector(panel, cell).catch(() => ({}));
-  if (output) report.data = output.data;
+  if (panel.isDisposed || asked.get(widget) !== number) return;
+  // An inspector that is busy has no report to give. It tells of its view again when it is done.
+  if (widgetIn(output) !== widget || !output.data["text/html"]) return void asked.delete(widget);
+  const isNew = output.data["text/html"] !== (reports.get(widget) ?? before).data["text/html"];
+  reports.set(widget, { data: output.data });
+  if (!isNew) return;
+  behind.add(panel);
+  panel.model.dirty = true;
 }
 
 // A saved widget is dead with its kernel. The file gets the report on show in its place, which any viewer can draw.
-export function saveReportsForWidgets({ model }) {
+export function saveReportsForWidgets(panel) {
+  const { context, model } = panel;
+  context.saveState.connect((_, state) => {
+    if (state === "started") behind.delete(panel);
+    if (state === "completed" && behind.has(panel)) model.dirty = true;
+  });
   const toJSON = model.toJSON.bind(model);
   model.toJSON = () => {
     const notebook = toJSON();

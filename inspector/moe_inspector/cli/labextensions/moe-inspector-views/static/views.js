@@ -1,12 +1,13 @@
 // A JupyterLab extension that keeps each inspector's view with its notebook, and shows it again.
-import { VIEW_KEY, cellThatShows, inspectorIn, keep } from "./cells.js";
+import { VIEW_KEY, cellThatShows, inspectorIn, keep, showsSeveral } from "./cells.js";
 import { refreshReport, saveOverOtherViews, saveReportsForWidgets } from "./saving.js";
-import { WAKING, runByUser, wakeInEachKernel } from "./waking.js";
+import { DEAD, GAVE_UP, WAKING, runByUser, wakeInEachKernel } from "./waking.js";
 
 const STYLE = `
   .${WAKING} .jp-OutputArea-child:not(:has(.mi-inspector)) { display: none; }
-  .${WAKING} .jp-OutputArea-child { opacity: 0.4; pointer-events: none; }
+  :is(.${WAKING}, .${DEAD}) .jp-OutputArea-child { opacity: 0.4; pointer-events: none; }
   .${WAKING} .jp-Cell-outputArea::before { content: "Opening the inspector…"; display: block; padding: 8px; }
+  .${DEAD} .jp-Cell-outputArea::before { content: "${GAVE_UP}"; display: block; padding: 8px; }
   .jp-OutputArea-output > .mi-inspector { padding-left: 8px; }
   .jp-OutputArea-child:has(.mi-inspector) > .jp-OutputPrompt,
   .jp-OutputArea:has(.mi-inspector) > .jp-OutputArea-promptOverlay { display: none; }`;
@@ -38,10 +39,12 @@ export async function activate(app, importShared) {
   NotebookActions.executionScheduled.connect((_, { cell }) => {
     runByUser.add(cell);
     cell.removeClass(WAKING);
+    cell.removeClass(DEAD);
   });
   NotebookActions.executed.connect((_, { cell, success }) => {
     runByUser.delete(cell);
-    if (success && cell.model?.type === "code" && !inspectorIn(cell)) cell.model.deleteMetadata(VIEW_KEY);
+    if (cell.model?.type !== "code") return;
+    if (showsSeveral(cell) || (success && !inspectorIn(cell))) cell.model.deleteMetadata(VIEW_KEY);
   });
 
   await app.restored;

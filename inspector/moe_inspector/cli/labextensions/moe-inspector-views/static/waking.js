@@ -4,6 +4,9 @@ import { keepReport } from "./saving.js";
 
 // Opening the view may be what kills the kernel.
 const MOST_DEATHS = 2;
+const DEATHS_COUNT_FOR_MS = 10 * 60 * 1000;
+export const GAVE_UP = "The kernel keeps dying, so this inspector was not opened again. Restart the kernel, or run the cell.";
+export const DEAD = "mi-dead";
 export const WAKING = "mi-waking";
 export const runByUser = new WeakSet();
 
@@ -24,6 +27,7 @@ function putIn(panel, cell, output) {
 }
 
 async function wake(panel, cell, isSameKernel, complain) {
+  cell.removeClass(DEAD);
   cell.addClass(WAKING);
   // A restart ends the request, and is followed by another.
   const { output, failure } = await askForInspector(panel, cell).catch(() => ({}));
@@ -34,20 +38,30 @@ async function wake(panel, cell, isSameKernel, complain) {
   if (isWanted && widgetIn(output) !== widgetIn(inspectorIn(cell))) putIn(panel, cell, output);
 }
 
+function giveUp(cell) {
+  cell.removeClass(WAKING);
+  cell.addClass(DEAD);
+}
+
 export async function wakeInEachKernel(panel, complain) {
   const { context, sessionContext } = panel;
   await context.ready;
   keepingCells(panel).forEach((cell) => cell.addClass(WAKING));
   await sessionContext.ready;
   let process;
-  let deaths = 0;
-  sessionContext.statusChanged.connect((_, status) => (deaths += status === "autorestarting"));
+  let hasDied = false;
+  let deaths = [];
+  sessionContext.statusChanged.connect((_, status) => (hasDied ||= status === "autorestarting"));
   // Every message names the process that sent it. So this also hears of a restart from another browser tab.
   sessionContext.iopubMessage.connect((_, { header, content }) => {
-    if (content.execution_state !== "idle" || header.session === process || deaths >= MOST_DEATHS) return;
+    if (content.execution_state !== "idle" || header.session === process) return;
     process = header.session;
+    // A restart that the user has asked for starts the count again.
+    deaths = hasDied ? [...deaths.filter((time) => Date.now() - time < DEATHS_COUNT_FOR_MS), Date.now()] : [];
+    hasDied = false;
     const idle = keepingCells(panel).filter((cell) => !runByUser.has(cell));
-    idle.forEach((cell) => wake(panel, cell, () => process === header.session, complain));
+    if (deaths.length >= MOST_DEATHS) idle.forEach(giveUp);
+    else idle.forEach((cell) => wake(panel, cell, () => process === header.session, complain));
   });
   const kernel = sessionContext.session?.kernel;
   if (kernel) kernel.requestKernelInfo().catch(() => {});
