@@ -23,6 +23,8 @@ from tests.browser.lab import Lab, launch_chromium, run_lab_command
 from tests.browser.screen import Screen
 
 LIMIT_MS = 200
+LOADING_MS = 3000
+"""How long JupyterLab is given to finish loading itself, after the map is drawn."""
 ROUTED_ROW, FIRST_MOE_LAYER, LAYERS, EXPERTS = 3, 3, 61, 256
 PEER = """
 import ipywidgets
@@ -63,6 +65,7 @@ def measure(lab: Lab, rounds: int) -> dict[str, list[float]]:
     times: dict[str, list[float]] = defaultdict(list)
     screen, draw = Screen.at(lab.page.locator(".mi-inspector")), random.Random(0)
     screen.traces(".mi-layer-map")
+    lab.page.wait_for_timeout(LOADING_MS)
     titles = screen(".lm-TabBar-tab").all_inner_texts()
 
     def note(name: str, click: Callable[[], None]) -> None:

@@ -167,11 +167,11 @@ def require_dry_run_options(target: Target | None, dry_run: bool, python: str | 
 def with_dry_run(
     report: Report, checkpoint: Checkpoint, python: str | os.PathLike[str] | None, progress: Progress
 ) -> Report:
-    from moe_inspector.dry_runs.run import add_dry_run
+    from moe_inspector.dry_runs.run import ask_engine
 
     require_type("progress", progress, Callable, "a function of (done, total)")
     target = report.target
-    return Report(**vars(add_dry_run(report, checkpoint, target, python, progress))) if target else report
+    return Report(**vars(ask_engine(checkpoint, target, python, progress)(report))) if target else report
 
 
 def report_on(checkpoint: Checkpoint, target: Target | None, value_findings: ValueFindings | None) -> Report:

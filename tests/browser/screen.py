@@ -36,11 +36,20 @@ class Screen:
         self(f"{plot} :is(.hm image, .bars .point, .scatter .point, .scatter .js-line)").first.wait_for()
         return self(f"{plot} .js-plotly-plot").evaluate("plot => plot.data")
 
+    def trace(self, plot, name):
+        """The trace of this name, once the plot has one."""
+        self.traces(plot)
+        return self.page.wait_for_function(
+            "([plot, name]) => plot.data.find((trace) => trace.name === name)",
+            arg=[self(f"{plot} .js-plotly-plot").element_handle(), name],
+        ).json_value()
+
     def click_column(self, plot, x):
         """In a plot that reports the column under the pointer, at whatever height."""
         self.click_cell(plot, x, None)
 
     def click_cell(self, plot, x, y):
+        self.settle()  # A progress line that goes would move the plot.
         self.traces(plot)
         self(plot).scroll_into_view_if_needed()
         left, top = self(f"{plot} .js-plotly-plot").evaluate(

@@ -7,8 +7,7 @@ pytestmark = pytest.mark.browser
 
 def test_from_the_default_samples_finding_to_both_kernels(show, expect):
     screen = show()
-    [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "warning"]
-    assert marks["x"] == list(range(3, 60))
+    assert screen.trace(".mi-layer-map", "warning")["x"] == list(range(3, 60))
 
     screen(".mi-finding:has-text('layers 3-59')").click()
     screen("button:text('Requantize this')").click()
@@ -99,5 +98,5 @@ def test_a_pasted_traceback_leads_to_the_marked_layers_and_a_reply(show, expect)
     screen("button:text('Show on the map')").click()
     expect(screen(".mi-finding.mi-selected")).to_contain_text("layers 3-59")
     expect(screen(".mi-layer-map .mi-outline")).to_have_count(1)
-    [marks] = [trace for trace in screen.traces(".mi-layer-map") if trace.get("name") == "error"]
+    marks = screen.trace(".mi-layer-map", "error")
     assert [x for x, row in zip(marks["x"], marks["y"], strict=True) if row == 4] == list(range(3, 60))

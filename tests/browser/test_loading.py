@@ -31,18 +31,19 @@ def test_widgets_that_miss_anywidgets_deadline_catch_up_and_stay_live(lab, expec
 
 HELD_PANEL = """
 from unittest.mock import patch
+from moe_inspector import Target
 from moe_inspector_widgets import LaunchPanel, markup, status
 
 HOLD = "await globalThis.released;"
 with patch.object(markup.Markup, "_esm", HOLD + markup.Markup._esm):
     with patch.object(status.Status, "_esm", HOLD + status.Status._esm):
-        panel = LaunchPanel("sample:bailing-v3-two-shared-experts")
+        panel = LaunchPanel("sample:bailing-v3-two-shared-experts", Target(engine="sglang", gpu="b200", tp=4))
 panel
 """
 SAYS_LOADING = "panel => getComputedStyle(panel, '::before').content.includes('Loading')"
 
 
-def test_a_panel_says_that_it_is_loading_until_its_modules_arrive_and_then_shows_its_work(lab, expect):
+def test_a_panel_says_that_it_is_loading_until_its_modules_arrive_and_then_shows_its_launch(lab, expect):
     from tests.browser.lab import LATE
 
     lab.page.evaluate("() => void (globalThis.released = new Promise((resolve) => (globalThis.release = resolve)))")
@@ -50,7 +51,8 @@ def test_a_panel_says_that_it_is_loading_until_its_modules_arrive_and_then_shows
         panel = lab.run(HELD_PANEL).locator(".mi-panel")
         assert panel.evaluate(SAYS_LOADING)
     lab.page.evaluate("() => release()")
-    expect(panel.locator("button[data-value='sglang 4 1']")).to_be_visible()
+    expect(panel.locator(".mi-grid .mi-selected")).to_have_attribute("data-value", "sglang 4 1")
+    expect(panel.locator(".mi-chosen")).to_contain_text("b200, TP 4: crashes")
     assert not panel.evaluate(SAYS_LOADING)
 
 

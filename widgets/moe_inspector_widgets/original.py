@@ -13,11 +13,15 @@ from moe_inspector_widgets.paths import open_typed, typed_source
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
 
+PURPOSE = "the folder or Hub id that it was made from"
+
 
 class OriginalBox(ipywidgets.Text):
     """Opens what is typed as the selection's original. `on_change` hears only of the user's edits."""
 
-    def __init__(self, selection: Selection, status: Status, placeholder: str, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, selection: Selection, status: Status, on_change: Callable[[], None], placeholder: str = PURPOSE
+    ) -> None:
         super().__init__(
             description="Original", placeholder=placeholder, continuous_update=False, layout={"flex": "1 1 200px"}
         )
@@ -47,6 +51,14 @@ class OriginalBox(ipywidgets.Text):
         else:
             self._status.run("Opening the original", lambda _: open_typed(named) if named else None, take)
 
+    def revert(self) -> bool:
+        """Give up a name that could not be opened, with its error. Returns whether there was one."""
+        if self.is_current or self._status.busy:
+            return False
+        self._show_source()
+        self._status.cancel(note="")
+        return True
+
     @property
     def _source(self) -> str:
         return original.source if (original := self._selection.original) else ""
@@ -74,8 +86,7 @@ def read_values(selection: Selection, status: Status, nbytes: int) -> None:
 
     def take(found: ValueFindings) -> None:
         if selection.checkpoint is checkpoint and selection.original is original:
-            report = api.report_on(checkpoint, selection.target, found)
-            selection.update(report=report, finding=None, value_findings=found)
+            selection.set_values(found)
 
     words = "Comparing with the original" if original else "Reading values"
     words += f", fetching at most {quantity(nbytes, 'B')} from the Hub" * (nbytes > 0)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from moe_inspector import Checkpoint, Finding, Module, Report, Target, api
 from moe_inspector.model import Group
+from moe_inspector.reports.assessment import Assessment
 from moe_inspector.reports.run import ValueFindings
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Selection:
         self.finding: Finding | None = None
         self.module: Module | None = None
         self.value_findings: ValueFindings | None = None
+        self._add_dry_run: Callable[[Assessment], Assessment] | None = None
         self.trace: Trace | None = None
         self.has_sweep = False
         self.hidden_states: Any = None
@@ -101,11 +103,30 @@ class Selection:
     def set_original(self, original: Checkpoint | None) -> None:
         """Select another original to measure against, and drop what the values showed beside the last one."""
         compares = self.compares or original is not None
-        if self.checkpoint is None or self.value_findings is None:
+        if self.value_findings is None:
             self.update(original=original, compares=compares)
         else:
-            report = api.report_on(self.checkpoint, self.target, None)
-            self.update(original=original, compares=compares, report=report, value_findings=None, finding=None)
+            self.set_values(None, original=original, compares=compares)
+
+    def set_values(self, found: ValueFindings | None, **others: Any) -> None:
+        """Report on these values. A dry run that is on show stays, since it reads none."""
+        has_dry_run = self.report is not None and self.report.dry_run is not None
+        self._report_again(found, self._add_dry_run if has_dry_run else None, others)
+
+    def set_dry_run(self, add_dry_run: Callable[[Assessment], Assessment]) -> None:
+        self._add_dry_run = add_dry_run
+        self._report_again(self.value_findings, add_dry_run, {})
+
+    def _report_again(
+        self,
+        found: ValueFindings | None,
+        add_dry_run: Callable[[Assessment], Assessment] | None,
+        others: dict[str, Any],
+    ) -> None:
+        if self.checkpoint is not None:
+            report = api.report_on(self.checkpoint, self.target, found)
+            report = Report(**vars(add_dry_run(report))) if add_dry_run else report
+            self.update(report=report, value_findings=found, finding=None, **others)
 
     def open_tab(self, title: str) -> None:
         self.update(tab=title)

@@ -1,7 +1,8 @@
-"""Adds a dry run to a report."""
+"""Asks the real engine, for a report to take in its answer."""
 
 import dataclasses
 import os
+from collections.abc import Callable
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.dry_runs.overruling import with_dry_run
@@ -14,13 +15,13 @@ from moe_inspector.reports.assessment import Assessment, DryRun
 _NOT_STARTED = "The dry run was not started, because it needs the header of every tensor."
 
 
-def add_dry_run(
-    model: Assessment, checkpoint: Checkpoint, target: Target, python: str | os.PathLike[str] | None, progress: Progress
-) -> Assessment:
-    """`model` is what our model of the engine says of this checkpoint."""
+def ask_engine(
+    checkpoint: Checkpoint, target: Target, python: str | os.PathLike[str] | None, progress: Progress
+) -> Callable[[Assessment], Assessment]:
+    """Do the dry run, and return a function that adds it to what our model says of the same checkpoint and launch."""
     contents = checkpoint.contents
     is_whole = checkpoint.has_headers and not contents.partial
     if not is_whole or any(entry.dtype not in DTYPE_BITS for entry in contents.tensors.values()):
-        return dataclasses.replace(model, dry_run=DryRun(target.version, False, (_NOT_STARTED,)))
+        return lambda model: dataclasses.replace(model, dry_run=DryRun(target.version, False, (_NOT_STARTED,)))
     (observed,) = run_all([(checkpoint, target)], python, progress)
-    return with_dry_run(model, observed)
+    return lambda model: with_dry_run(model, observed)

@@ -1,10 +1,11 @@
 """The Launch panel's button that asks the real engine."""
 
+from functools import partial
+
 import ipywidgets
 
-from moe_inspector import Report, api
+from moe_inspector.dry_runs.run import ask_engine
 from moe_inspector.engines.target.target import command_line_of
-from moe_inspector.model import Progress
 from moe_inspector_widgets.entry import EntryBox
 from moe_inspector_widgets.paths import typed_program
 from moe_inspector_widgets.selection import Selection
@@ -19,15 +20,17 @@ class DryRunBar(ipywidgets.VBox):
         # Each engine has an environment of its own, so the box remembers a Python for each.
         self._pythons: dict[str, str] = {}
         self._engine = ""
+        self._launch: object = None
         self._python = EntryBox("Python", "Dry run", self.status.guard(self.start))
         super().__init__([self._python, self.status], layout={"display": "none"}, _dom_classes=["mi-column"])
         selection.watch(self._follow)
 
     def _follow(self, changed: set[str]) -> None:
-        if "report" not in changed:
-            return
-        self.status.cancel(note="")
         target, checkpoint, box = self._selection.target, self._selection.checkpoint, self._python
+        if "report" not in changed or self._launch == (launch := (checkpoint, target, target and target.command())):
+            return
+        self._launch = launch
+        self.status.cancel(note="The dry run was stopped, since the launch has changed." * self.status.busy)
         self.layout.display = None if target else "none"
         if target and checkpoint:
             title = command_line_of(target.engine).title
@@ -38,14 +41,10 @@ class DryRunBar(ipywidgets.VBox):
                 box.placeholder = "needs the tensors' headers" if box.disabled else f"optional: one that has {title}"
 
     def start(self) -> None:
-        selection = self._selection
-        checkpoint, target, value_findings = selection.checkpoint, selection.target, selection.value_findings
+        checkpoint, target = self._selection.checkpoint, self._selection.target
         if checkpoint is None or target is None:
             return
         python = typed_program(self._python.value, "Python")
-
-        def work(progress: Progress) -> Report:
-            return api.with_dry_run(api.report_on(checkpoint, target, value_findings), checkpoint, python, progress)
-
         words = f"Running {command_line_of(target.engine).title}'s loader"
-        self.status.run(words, work, lambda report: selection.update(report=report, finding=None))
+        work = partial(ask_engine, checkpoint, target, python)
+        self.status.run(words, work, self._selection.set_dry_run)

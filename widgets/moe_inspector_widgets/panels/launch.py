@@ -5,7 +5,7 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, Error, Report, Target, api
 from moe_inspector.engines.target.gpus import GPUS
-from moe_inspector.model import Progress
+from moe_inspector.model import Progress, without_secrets
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.report.fixed_launch import fixed_launch
 from moe_inspector.render.report.launches import grids_html, slot_rows
@@ -157,6 +157,8 @@ class LaunchPanel(Panel):
             if error or typed is not None:
                 self._text = "" if error or typed is None else typed
                 self._text_means = self._command_of(report.target)
+            if without_secrets(self._text) != self._text:  # This screen is posted in bug reports.
+                self._command.value = self._text = self._text_means
             self._selection.update(report=report, finding=None)
             if error:
                 self._checking.fail(error)

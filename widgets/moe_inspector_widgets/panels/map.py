@@ -11,7 +11,7 @@ from moe_inspector.render.base.summary import quantity
 from moe_inspector.render.figures.maps import expert_figure, layer_figure, runs_of
 from moe_inspector_widgets.controls import box, button, column, dim, row
 from moe_inspector_widgets.markup import Markup
-from moe_inspector_widgets.original import OriginalBox, count_bytes, read_values
+from moe_inspector_widgets.original import PURPOSE, OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import one_of
@@ -49,8 +49,9 @@ class MapPanel(Panel):
         self._detail, self._findings = Markup("mi-on-top", **actions), Markup("mi-scrolls", **actions)
         self._evidence, self._expert_room = Markup(close=actions["close"]), column("", self._expert_plot)
         self._values = button("Check values", guard(self._check_values))
-        purpose = "optional: the folder or Hub id that it was made from"
-        self._original = OriginalBox(selection, self._status, purpose, guard(self._change_original))
+        self._original: OriginalBox = OriginalBox(
+            selection, self._status, guard(self._change_original), f"optional: {PURPOSE}"
+        )
         controls = box(ipywidgets.HBox, "mi-controls", self._original, self._values)
         maps = column("mi-main", controls, self._layer_plot, self._legend, self._evidence, self._expert_room)
         self._columns = maps, column("mi-aside", self._status, self._detail, self._findings)

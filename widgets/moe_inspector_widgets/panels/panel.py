@@ -8,7 +8,9 @@ from moe_inspector import Checkpoint, Module, Report, Target, api
 from moe_inspector.render.base.html import fragment
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
+from moe_inspector_widgets.controls import dim
 from moe_inspector_widgets.markup import Markup
+from moe_inspector_widgets.original import OriginalBox
 from moe_inspector_widgets.panels.live import LivePanel
 from moe_inspector_widgets.paths import open_given
 from moe_inspector_widgets.plot import Plot
@@ -28,6 +30,7 @@ class Panel(LivePanel):
     title: ClassVar[str]
     follows: ClassVar[set[str]]
     """The attributes of the Selection, besides the checkpoint, whose changes make the panel redraw."""
+    _original: OriginalBox | None = None
 
     def __init__(
         self, source: PanelSource = DEFAULT_SAMPLE, target: Target | None = None, *, module: Module | str | None = None
@@ -58,7 +61,9 @@ class Panel(LivePanel):
     def _follow(self, changed: set[str]) -> None:
         if "checkpoint" in changed:
             self._status.cancel(note="")
-        if changed & {"checkpoint", *self.follows}:
+        # Only one tab would have the name that failed, while the others go on with the selection's original.
+        is_reverted = "tab" in changed and self._original is not None and self._original.revert()
+        if is_reverted or changed & {"checkpoint", *self.follows}:
             self._outdated = True
         if self._outdated and self._is_on_show:
             self._redraw()
@@ -90,5 +95,4 @@ class Panel(LivePanel):
 
     def _dim_while_busy(self, _change: object) -> None:
         """Dim the panel while work runs or after it fails, since it still shows the previous selection."""
-        is_stale = self._status.busy or self._status.error is not None
-        (self.add_class if is_stale else self.remove_class)("mi-stale")
+        dim(self._status.busy or self._status.error is not None, self)

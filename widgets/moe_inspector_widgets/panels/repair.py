@@ -11,6 +11,7 @@ from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
 from moe_inspector_widgets.panels.writing import WriteBar
+from moe_inspector_widgets.status import catch_up_all
 
 
 class RepairPanel(Panel):
@@ -22,11 +23,14 @@ class RepairPanel(Panel):
     @property
     def plan(self) -> RepairPlan | None:
         """The plan that is shown, or None while there is none for what the controls say."""
+        catch_up_all(self)
         return self._writer.plan
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         self._status.wait()
-        return super()._repr_mimebundle_(**options) | ({"text/html": self.plan._repr_html_()} if self.plan else {})
+        return super()._repr_mimebundle_(**options) | (
+            {"text/html": self._writer.plan._repr_html_()} if self._writer.plan else {}
+        )
 
     def _build(self) -> list[ipywidgets.Widget]:
         guard, selection = self._status.guard, self._selection
@@ -35,8 +39,7 @@ class RepairPanel(Panel):
         self._is_planning = False
         self._lossy = checkbox("Allow lossy steps")
         replan = guard(self._replan)
-        purpose = "optional: to restore what is lost"
-        self._original = OriginalBox(selection, self._status, purpose, replan)
+        self._original: OriginalBox = OriginalBox(selection, self._status, replan, "optional: to restore what is lost")
         self._controls = Controls(self._lossy, on_change=replan)
         self._controls.children += (self._original, button("Plan", replan))
         self._steps = Markup("mi-scrolls", way=guard(self._pick_way), tab=selection.open_tab)
@@ -47,7 +50,7 @@ class RepairPanel(Panel):
         return [row(*self._columns)]
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:
-        if self.plan is None or self._planned_for != self._inputs():
+        if self._writer.plan is None or self._planned_for != self._inputs():
             self._replan()
         else:
             self._paint()
@@ -89,11 +92,11 @@ class RepairPanel(Panel):
         self._paint()
 
     def _pick_way(self, way: str) -> None:
-        if self.plan is not None and int(way) != self.plan.way and not self._writer.status.busy:
+        if self._writer.plan is not None and int(way) != self._writer.plan.way and not self._writer.status.busy:
             self._writer.offer(chosen_way(self._ways, int(way)))
 
     def _paint(self) -> None:
-        plan, report, is_writing = self.plan, self._selection.report, self._writer.status.busy
+        plan, report, is_writing = self._writer.plan, self._selection.report, self._writer.status.busy
         for control in self._controls.children:
             control.disabled = is_writing
         if plan is None and self._is_planning:

@@ -37,8 +37,7 @@ class RequantPanel(Panel):
         self._picker = ModulePicker(selection.pick_module)
         self._measure, self._recipe = measure_dropdown(selection), recipe_dropdown(selection)
         self._device, self._overlay = device_dropdown(selection), dropdown("Overlay", _OVERLAYS)
-        purpose = "the folder or Hub id that it was made from"
-        self._original = OriginalBox(selection, self._status, purpose, self._redraw)
+        self._original: OriginalBox = OriginalBox(selection, self._status, self._redraw)
         self._again = button("Run again", self._redraw)
         self._views = RequantViews(selection, self._status)
         drawing = Controls(self._overlay, on_change=self._redraw)

@@ -16,6 +16,7 @@ from moe_inspector_widgets.linked import (
 from moe_inspector_widgets.panels.on_demand import OnDemandPanel
 from moe_inspector_widgets.panels.sweep_views import SweepViews
 from moe_inspector_widgets.selection import MEASURE
+from moe_inspector_widgets.status import catch_up_all
 
 if TYPE_CHECKING:
     from moe_inspector.sweeps.result import Sweep
@@ -32,6 +33,11 @@ class SweepPanel(OnDemandPanel):
     @property
     def result(self) -> "Sweep | None":
         """The sweep that is shown, or None if none has been run on this checkpoint."""
+        catch_up_all(self)
+        return self._shown
+
+    @property
+    def _shown(self) -> "Sweep | None":
         return self._views.sweep
 
     @property
@@ -50,13 +56,9 @@ class SweepPanel(OnDemandPanel):
         return [box(ipywidgets.HBox, "mi-controls", *inputs), self._status, self._hint, self._views]
 
     def _follow(self, changed: set[str]) -> None:
-        if "original" in changed and self._selection.compares:
-            self._status.cancel(note="")
-        if "checkpoint" in changed or ("original" in changed and self.result and self.result.against):
+        if "checkpoint" in changed or ("original" in changed and self._shown and self._shown.against):
             self._views.clear()
             self._selection.update(has_sweep=False)
-        if changed & {"backend", *MEASURE}:
-            self._change_inputs()
         super()._follow(changed)
 
     def _draw(self, checkpoint: Checkpoint, report: Report) -> None:

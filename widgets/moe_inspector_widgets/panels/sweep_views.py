@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from moe_inspector.model import NotFound, Progress
 from moe_inspector.studies.files import file_name, short_name
-from moe_inspector_widgets.controls import Controls, ModulePicker, column, dropdown, row
+from moe_inspector_widgets.controls import Controls, ModulePicker, column, dim, dropdown, row
 from moe_inspector_widgets.linked import naming_the_device, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.plot import Plot
@@ -47,7 +47,7 @@ class SweepViews(ipywidgets.VBox):
         self.saving = SaveBar(selection, "Save CSV")
         self.saving.children = (Controls(self._colour, on_change=guard(self.follow_module)), *self.saving.children)
         self._detail = column("mi-detail", self._reading, self._picked, self._histogram)
-        self._reading.observe(lambda _: self._dim_detail(), "busy")
+        self._reading.observe(lambda _: dim(self._reading.busy, self._detail), "busy")
         whole = column("mi-half", self._tiles, self._plot, self.saving, self._causes)
         one = column("mi-half mi-beside", self._worst, self._picker, self._detail)
         super().__init__([row(whole, one)], _dom_classes=["mi-column"])
@@ -110,9 +110,6 @@ class SweepViews(ipywidgets.VBox):
     def _clear_detail(self) -> None:
         self._studied, self._picked.html = None, ""
         self._histogram.show(None)
-
-    def _dim_detail(self) -> None:
-        (self._detail.add_class if self._reading.busy else self._detail.remove_class)("mi-stale")
 
     def _click_cell(self, x: int, y: int) -> None:
         if self._map is None or (checkpoint := self._selection.checkpoint) is None:

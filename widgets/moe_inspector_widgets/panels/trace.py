@@ -11,6 +11,7 @@ from moe_inspector_widgets.panels.on_demand import OnDemandPanel
 from moe_inspector_widgets.panels.trace_inputs import TraceInputs
 from moe_inspector_widgets.panels.trace_views import TraceViews
 from moe_inspector_widgets.selection import MEASURE
+from moe_inspector_widgets.status import catch_up_all
 
 if TYPE_CHECKING:
     from moe_inspector.tracing import Trace
@@ -27,6 +28,11 @@ class TracePanel(OnDemandPanel):
     @property
     def result(self) -> "Trace | None":
         """The trace that is shown, or None if none has been run on this checkpoint."""
+        catch_up_all(self)
+        return self._shown
+
+    @property
+    def _shown(self) -> "Trace | None":
         return self._selection.trace
 
     @property
@@ -45,11 +51,9 @@ class TracePanel(OnDemandPanel):
         return [self._inputs, self._status, self._hint, self._views]
 
     def _follow(self, changed: set[str]) -> None:
-        if "original" in changed and self._compares:
-            self._status.cancel(note="")
-        if changed & {"backend", "trace_alone", *MEASURE}:
+        if "trace_alone" in changed:
             self._change_inputs()
-        if "trace" in changed and self.result is None:
+        if "trace" in changed and self._shown is None:
             self._views.show()
         super()._follow(changed)
 

@@ -52,10 +52,10 @@ def layer_figure(grid: LayerMap, changed: Collection[tuple[str, Layer]] = ()) ->
     return figure(
         traces,
         height=25 * len(rows) + 46,
+        tall_height=36 * len(rows) + 46,
         meta={
             "cells": True,
             "marked": moved or [(x, y) for x, y, cell in cells if cell.severity],
-            "tall_height": 36 * len(rows) + 46,
         },
         margin={"l": 84, "r": 12, "t": 6, "b": 40},
         xaxis=_still_axis("layer", len(columns), tickvals=list(ticks), ticktext=list(ticks.values()), tickangle=0),
@@ -115,11 +115,11 @@ def expert_figure(rows: dict[Layer, list[Cell | None]]) -> go.Figure:
     return figure(
         traces,
         height=min(22 * len(cells), 200) + 52,
+        tall_height=min(40 * len(cells), 440) + 52,
         meta={
             "cells": True,
             "rings": [point for found in rings.values() for point in found],
             "marked": marked,
-            "tall_height": min(40 * len(cells), 440) + 52,
         },
         margin={"l": 84, "r": 14, "t": 14, "b": 38},
         hovermode="closest",
