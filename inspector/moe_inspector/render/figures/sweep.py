@@ -71,6 +71,7 @@ class SweepMap:
             traces,
             title=f"{'Gain' if measure == 'gain' else 'SQNR'} by layer and expert: {extent(self._sweep)}{key}",
             height=min(max(13 * len(layers), 150), 420) + 90,
+            tall_height=min(max(20 * len(layers), 220), 600) + 90,
             uirevision=id(self),  # A click redraws, and must not undo a zoom.
             coloraxis=_colours(measure, list(shades.values())),
             yaxis=axis(
