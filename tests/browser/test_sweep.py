@@ -95,6 +95,7 @@ def held_for_nvfp4(*arguments, study=requant.study_requant, **options):
     return study(*arguments, **options)
 
 patch.object(requant, "study_requant", held_for_nvfp4).start()
+patch.dict("os.environ", TRITON_INTERPRET="0").start()
 patch.object(backends, "why_no_gpu", lambda: "there is none").start()
 RequantPanel("sample:tiny-moe", mi.Target(engine="sglang", gpu="h100", tp=2))
 """

@@ -49,6 +49,8 @@ class RequantPanel(Panel):
         if "checkpoint" in changed:
             self._views.show(None)
         super()._follow(changed)
+        if self._outdated:  # Its tab then opens at once, and on no other matrix's plots.
+            show_if(self._views, False)
         if changed & {"report", "tab"} and self._is_on_show:
             self._views.split.follow_launch()
 

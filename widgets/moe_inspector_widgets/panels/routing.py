@@ -8,7 +8,7 @@ from moe_inspector.render.base.maps import Layer
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.studies.places import router_for, same_in_layer_of
 from moe_inspector.studies.trace import row_of
-from moe_inspector_widgets.controls import Controls, button, dropdown, row
+from moe_inspector_widgets.controls import Controls, button, column, dropdown, row
 from moe_inspector_widgets.linked import device_dropdown, format_dropdown, naming_the_device, recipe_dropdown, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel, PanelSource
@@ -58,8 +58,8 @@ class RoutingPanel(Panel):
         self._tiles, self._shared = Markup(), Markup("mi-shared-columns")
         self._plots = [Plot("mi-half", "mi-load", on_click=guard(lambda expert, _: self._pick(expert)))]
         self._plots += [Plot("mi-half", f"mi-{name}") for name in ("margins", "weight-errors", "router-errors")]
-        pairs = row(*self._plots[:2]), row(*self._plots[2:])
-        return [self._controls, self._status, self._tiles, self._shared, *pairs]
+        self._views = column("", self._tiles, self._shared, row(*self._plots[:2]), row(*self._plots[2:]))
+        return [self._controls, self._status, self._views]
 
     def _follow(self, changed: set[str]) -> None:
         for name, inputs in (("trace", _TRACED), ("hidden_states", _GIVEN)):
@@ -70,6 +70,8 @@ class RoutingPanel(Panel):
         if "checkpoint" in changed:
             self._show(None)
         super()._follow(changed)
+        if self._outdated:  # Its tab then opens at once, and on no other layer's plots.
+            show_if(self._views, False)
 
     @property
     def _hidden_states(self) -> Any:
@@ -148,6 +150,7 @@ class RoutingPanel(Panel):
 
     def _show(self, study: "RoutingStudy | None") -> None:
         self._study = study
+        show_if(self._views, study)
         if study is None:
             self._tiles.html = self._shared.html = ""
             for plot in self._plots:

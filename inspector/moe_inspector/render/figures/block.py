@@ -32,7 +32,12 @@ def block_figure(study: BlockStudy) -> go.Figure:
         ]
         fixed = {"fixedrange": True, "showgrid": False}
         layout[f"xaxis{suffix}"] = axis(
-            "position in the block" if line else None, domain=[left, left + 0.48], anchor=f"y{suffix}", dtick=8, **fixed
+            "position in the block" if line else None,
+            domain=[left, left + 0.48],
+            anchor=f"y{suffix}",
+            dtick=8,
+            showticklabels=bool(line),
+            **fixed,
         )
         layout[f"yaxis{suffix}"] = axis(
             None if side else "weight",
