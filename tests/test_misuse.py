@@ -95,3 +95,11 @@ def test_a_wrong_argument_raises_nothing_but_our_error(tmp_path, monkeypatch):
 def test_the_message_says_what_would_work(call, words):
     with pytest.raises(mi.Error, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    "option", ["module", "expert", "finding", "to", "recipe", "against_original", "trace_alone", "tab"]
+)
+def test_an_inspector_refuses_a_pick_of_the_wrong_type(option):
+    with pytest.raises(mi.Error, match=r"\['x'\]|list"):
+        widgets.Inspector("sample:mobius-healthy", **{option: ["x"]})

@@ -55,7 +55,8 @@ class CellRun(NamedTuple):
 
 def digest(view: View) -> str | None:
     """None for a checkpoint with no address, since nothing tells whether another call means the same one."""
-    return None if view.source is None else hashlib.sha256(ascii(msgspec.to_builtins(view)).encode()).hexdigest()[:16]
+    fields = msgspec.to_builtins(view, enc_hook=repr)  # Opening it says what is wrong with a revision that is no text.
+    return None if view.source is None else hashlib.sha256(ascii(fields).encode()).hexdigest()[:16]
 
 
 def encode(view: View, call: str | None) -> dict[str, Any]:

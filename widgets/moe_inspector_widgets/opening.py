@@ -9,7 +9,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from moe_inspector import Checkpoint, Finding, Module, Report, Target, api
-from moe_inspector.model import Error, NotFound, UsageError
+from moe_inspector.model import Error, NotFound, UsageError, require_type
 from moe_inspector.render.base.screen import tab_named
 from moe_inspector.sources.bundled import original_of
 from moe_inspector.sources.opening import Source
@@ -51,7 +51,12 @@ class Opened:
 
 
 def require_settings(view: View) -> None:
-    """Refuse a format, a recipe or a tab that does not exist."""
+    """Refuse a format, a recipe or a tab that does not exist, and a pick of the wrong type."""
+    require_type("module", view.module, str | None, "a module's name")
+    require_type("expert", view.expert, int | None, "a whole number")
+    require_type("finding", view.finding, str | None, "a rule's id")
+    require_type("against_original", view.against_original, bool | None, "True or False")
+    require_type("trace_alone", view.trace_alone, bool | None, "True or False")
     for name, value, known in (("format", view.to, TARGET_FORMATS), ("recipe", view.recipe, RECIPE_NAMES)):
         if value is not None and value not in known:
             raise UsageError(f"There is no {name} named {value!r}. The {name}s are: {', '.join(known)}.")
