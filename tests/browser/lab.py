@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -201,9 +201,10 @@ def _decline_news(settings: Path) -> None:
 def _wait_for_address(server: subprocess.Popen, runtime: Path, log: Path) -> str:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
-        if "is running at" in log.read_text():
-            [record] = runtime.glob("jpserver-*.json")
-            running = json.loads(record.read_text())
-            return f"{running['url']}?token={running['token']}"
+        # The server may say that it runs before it has written the whole of this file.
+        for record in runtime.glob("jpserver-*.json") if "is running at" in log.read_text() else ():
+            with suppress(json.JSONDecodeError):
+                running = json.loads(record.read_text())
+                return f"{running['url']}?token={running['token']}"
         time.sleep(0.2)
     raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")

@@ -65,3 +65,25 @@ def test_triage_answers_what_came_last_whatever_its_size_and_launch_follows(show
     screen.open_tab("Triage")
     upload(sample_path("minimax-m3-quark-fp8-shared"))
     expect(screen(".mi-subject")).to_contain_text("not about a log")
+
+
+def test_a_dropped_file_and_a_huge_paste_are_uploaded_and_an_empty_file_is_named(lab, expect):
+    from tests.browser.screen import Screen
+
+    code = "from moe_inspector_widgets import TriagePanel\nTriagePanel('sample:moe-gptq-3bit')"
+    screen, log = Screen.at(lab.run(code).locator(".mi-panel")), sglang_log(traceback(f"RuntimeError: {SIZE}"))
+    drop = """(box, [text, name]) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([text], name));
+        box.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+    }"""
+    screen("textarea").evaluate(drop, ["", "empty.log"])
+    expect(screen(".mi-upload")).to_have_text("empty.log is empty.")
+    screen("textarea").evaluate(drop, [log, "<b>dropped</b>.log"])
+    expect(screen(".mi-subject")).to_contain_text("About the log in <b>dropped</b>.log")
+
+    lab.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    lab.page.evaluate("text => navigator.clipboard.writeText(text)", "INFO heartbeat\n" * 20_000 + log)
+    screen("textarea").press("ControlOrMeta+v")
+    expect(screen(".mi-subject")).to_contain_text("a long paste")
+    expect(screen(".mi-causes")).to_contain_text(SIZE)

@@ -267,3 +267,15 @@ def test_a_run_that_no_one_watches_waits_for_the_report(monkeypatch):
 def test_an_option_that_does_not_exist_is_refused():
     with pytest.raises(mi.Error, match="no tab named 'Bots'"):
         Inspector(tab="Bots")
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_the_python_says_if_it_leaves_out_an_original_with_no_path(is_edited):
+    original = mi.open(SMALL)
+    inspector = settled(Inspector(SMALL, original=original.with_config(original.config) if is_edited else original))
+    press(inspector._view_button, "python")
+    shown = inspector._view_button.html
+    assert ("leave it out" in shown, "original=" in shown.replace("against_original=", "")) == (
+        is_edited,
+        not is_edited,
+    )

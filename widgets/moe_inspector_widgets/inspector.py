@@ -274,7 +274,8 @@ class Inspector(ipywidgets.VBox):
 
     def _publish(self) -> None:
         view = self._view() if self._status.error is None else None
-        self._view_button.show(view)
+        original = self._selection.original
+        self._view_button.show(view, lacks_original=original is not None and address_of(original) is None)
         if self._notes.notes.measured:
             self._notes.update(measured=self._notes.still_missing(view_of(self._selection).measured))
         if view is not None and not self._status.busy and self._notes.notes.problem is None:

@@ -49,12 +49,13 @@ class ViewButton(Markup):
     def __init__(self) -> None:
         super().__init__("mi-view", python=lambda _: self._toggle())
         self._view: View | None = None
-        self._is_open = False
+        self._is_open = self._lacks_original = False
 
-    def show(self, view: View | None) -> None:
-        self._view = view
+    def show(self, view: View | None, *, lacks_original: bool) -> None:
+        self._view, self._lacks_original = view, lacks_original
         python = python_for(view) if view and view.source and self._is_open else None
-        self.html = fragment("view_button", is_open=self._is_open, python=python) if view else ""
+        shown = fragment("view_button", is_open=self._is_open, python=python, lacks_original=lacks_original)
+        self.html = shown if view else ""
 
     def keep(self, inspector_id: str, record: dict[str, Any], reports: int) -> None:
         """`reports` counts those shown so far. When it changes, the page asks for the new one, to save it too."""
@@ -66,4 +67,4 @@ class ViewButton(Markup):
 
     def _toggle(self) -> None:
         self._is_open = not self._is_open
-        self.show(self._view)
+        self.show(self._view, lacks_original=self._lacks_original)
