@@ -7,9 +7,10 @@ import pytest
 
 import moe_inspector as mi
 from moe_inspector import api
+from moe_inspector.render.base.screen import START_VARIABLE
 from moe_inspector_widgets import Inspector, LaunchPanel
 from moe_inspector_widgets.panels import launch
-from moe_inspector_widgets.paths import START_VARIABLE, typed_program
+from moe_inspector_widgets.paths import typed_program
 from tests.builders import moe
 from tests.widgets.test_repair import HEALTHY, html_of, is_dimmed, settled
 from tests.widgets.test_values import tab

@@ -1,7 +1,8 @@
 import pytest
 
 from moe_inspector.model import UsageError
-from moe_inspector_widgets.paths import START_VARIABLE, typed_path, typed_source
+from moe_inspector.render.base.screen import START_VARIABLE
+from moe_inspector_widgets.paths import typed_path, typed_source
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 import moe_inspector as mi
 from moe_inspector.cli import app
 from moe_inspector.model.scheme import BF16, MXFP4
+from moe_inspector.render.base.screen import START_VARIABLE
 from moe_inspector.render.report.fixed_launch import fixed_launch
 from moe_inspector_widgets import Inspector, RepairPanel
 from moe_inspector_widgets.panels import repair
-from moe_inspector_widgets.paths import START_VARIABLE
 from tests.builders import LINEARS, moe, quark
 
 FLAGSHIP = "sample:minimax-m3-quark-fp8-shared"

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file
 
 import moe_inspector as mi
+from moe_inspector.render.base.screen import START_VARIABLE
 from moe_inspector_widgets import RequantPanel, SweepPanel
-from moe_inspector_widgets.paths import START_VARIABLE
 from moe_inspector_widgets.selection import TARGET_FORMATS
 from tests.builders import moe
 from tests.codecs.test_saving import read_with_compressed_tensors

@@ -40,6 +40,10 @@ def button(description: str, on_click: Callable[[], None], **settings: Any) -> i
     return made
 
 
+def show_if(widget: ipywidgets.Widget, is_shown: object) -> None:
+    widget.layout.display = None if is_shown else "none"
+
+
 def dim(is_stale: bool, *boxes: ipywidgets.Box) -> None:
     """Make what these boxes show look stale, or current again. Their inputs and status lines stay as they are."""
     for each in boxes:
@@ -93,7 +97,7 @@ class ModulePicker(Controls):
             self._layer.value = Layer.of(module)
             self._kind.options = list(kinds)
             self._kind.value = _kind(module)
-            self._expert.layout.display = "none" if module.expert is None else None
+            show_if(self._expert, module.expert is not None)
             self._expert.max = max(g.ids[-1] if g.ids else (g.experts or 1) - 1 for g in kinds[_kind(module)])
             self._expert.value = module.expert or 0
 

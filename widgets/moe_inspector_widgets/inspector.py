@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import ipywidgets
 from msgspec import structs
 
-from moe_inspector import Checkpoint, Module, Report, Target, api
+from moe_inspector import Checkpoint, Module, Report, Target
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.base.screen import TABS
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
-from moe_inspector_widgets.controls import box
+from moe_inspector_widgets.controls import box, show_if
 from moe_inspector_widgets.keeping import CellRun, Kept, digest, encode
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.notes import Notes, NotesLine
@@ -144,7 +144,7 @@ class Inspector(ipywidgets.VBox):
         self._last_with_address: View | None = None
         self._reports_shown = 0
         self._source, self._view_button = SourceBar(status.guard(self._open_typed)), ViewButton()
-        self._header = Markup(untarget=self._forget_target, back=lambda _: status.cancel(note=""))
+        self._header = Markup(untarget=lambda _: selection.set_target(None), back=lambda _: status.cancel(note=""))
         self._notes = NotesLine(run=self._run_again, reset=self._reset, replace=self._replace_unread_view)
         self._panels = [panel(selection) for panel in _PANELS]
         self._tabs = ipywidgets.Tab(self._panels, titles=TABS, layout={"display": "none"})
@@ -209,10 +209,6 @@ class Inspector(ipywidgets.VBox):
         self._notes.update(problem=None)
         self._publish()
 
-    def _forget_target(self, _value: str) -> None:
-        if (checkpoint := self._selection.checkpoint) is not None:
-            self._selection.update(report=api.report_on(checkpoint, None, self._selection.value_findings), finding=None)
-
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where widgets cannot run, as on GitHub, the map and the findings still show."""
         run = CellRun.current()
@@ -260,7 +256,8 @@ class Inspector(ipywidgets.VBox):
         checkpoint, report, status = self._selection.checkpoint, self._selection.report, self._status
         is_open = checkpoint is not None and status.error is None
         (self.add_class if status.busy else self.remove_class)("mi-opening")
-        self._tabs.layout.display = self._notes.layout.display = None if is_open else "none"
+        show_if(self._tabs, is_open)
+        show_if(self._notes, is_open)
         if is_open:
             self._header.html = fragment("header", checkpoint=checkpoint, report=report, live=True)
         else:

@@ -76,10 +76,6 @@ def device_dropdown(selection: Selection) -> Linked:
     return Linked(selection, "Device", options, lambda: selection.backend, lambda new: selection.update(backend=new))
 
 
-def show_if(widget: ipywidgets.Widget, is_shown: object) -> None:
-    widget.layout.display = None if is_shown else "none"
-
-
 def uses_recipe(selection: Selection) -> bool:
     return not selection.compares and takes_recipe(selection.to)
 

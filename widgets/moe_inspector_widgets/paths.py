@@ -5,7 +5,7 @@ from pathlib import Path
 
 from moe_inspector import Checkpoint, api
 from moe_inspector.model import SourceError, UsageError
-from moe_inspector.render.base.screen import START_VARIABLE as START_VARIABLE
+from moe_inspector.render.base.screen import START_VARIABLE
 from moe_inspector.sources.opening import Source
 from moe_inspector.sources.writing import as_path
 

@@ -108,6 +108,11 @@ class Selection:
         else:
             self.set_values(None, original=original, compares=compares)
 
+    def set_target(self, target: Target | None) -> None:
+        """Report on another launch, or on none, with what the values have shown."""
+        if self.checkpoint is not None:
+            self.update(report=api.report_on(self.checkpoint, target, self.value_findings), finding=None)
+
     def set_values(self, found: ValueFindings | None, **others: Any) -> None:
         """Report on these values. A dry run that is on show stays, since it reads none."""
         has_dry_run = self.report is not None and self.report.dry_run is not None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from moe_inspector.checkpoint.checkpoint import Checkpoint
 from moe_inspector.model import Module
+from moe_inspector.sources.bundled import SAMPLE_PREFIX
 from moe_inspector.sources.configs import CONFIG
 
 _COMMON = "compressed-tensors"
@@ -32,7 +33,7 @@ def file_name(*parts: str | None, suffix: str) -> str:
 
 def short_name(source: str) -> str:
     """The last part of a path, a Hub id or a sample's name."""
-    return Path(source.removeprefix("sample:")).name
+    return Path(source.removeprefix(SAMPLE_PREFIX)).name
 
 
 def folders_of(*checkpoints: Checkpoint | None) -> list[Path]:

@@ -3,7 +3,7 @@ from typing import ClassVar
 import ipywidgets
 
 from moe_inspector import Checkpoint, Module, Report
-from moe_inspector_widgets.linked import show_if
+from moe_inspector_widgets.controls import show_if
 from moe_inspector_widgets.panels.block import BlockPanel
 from moe_inspector_widgets.panels.number import NumberPanel
 from moe_inspector_widgets.panels.packing import PackingPanel

@@ -6,6 +6,7 @@ import ipywidgets
 
 from moe_inspector.dry_runs.run import ask_engine
 from moe_inspector.engines.target.target import command_line_of
+from moe_inspector_widgets.controls import show_if
 from moe_inspector_widgets.entry import EntryBox
 from moe_inspector_widgets.paths import typed_program
 from moe_inspector_widgets.selection import Selection
@@ -31,7 +32,7 @@ class DryRunBar(ipywidgets.VBox):
             return
         self._launch = launch
         self.status.cancel(note="The dry run was stopped, since the launch has changed." * self.status.busy)
-        self.layout.display = None if target else "none"
+        show_if(self, target)
         if target and checkpoint:
             title = command_line_of(target.engine).title
             self._pythons[self._engine], self._engine = box.value, target.engine

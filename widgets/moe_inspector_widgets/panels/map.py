@@ -9,7 +9,7 @@ from moe_inspector.render.base.maps import Cell, Layer, LayerMap, expert_map, la
 from moe_inspector.render.base.picking import details_of, expert_cell_of, group_to_open
 from moe_inspector.render.base.summary import quantity
 from moe_inspector.render.figures.maps import expert_figure, layer_figure, runs_of
-from moe_inspector_widgets.controls import box, button, column, dim, row
+from moe_inspector_widgets.controls import box, button, column, dim, row, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import PURPOSE, OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
@@ -98,7 +98,7 @@ class MapPanel(Panel):
         self._findings.html = self._finding_cards(report, below_selected=shown, under_map=True) + hint
         # A picture needs the wide column. It takes the place of the experts, so that it is not below the fold.
         self._evidence.html = fragment("evidence", finding=finding) if finding and finding.exhibit else ""
-        self._expert_room.layout.display = "none" if self._evidence.html else None
+        show_if(self._expert_room, not self._evidence.html)
 
     def _dim_while_busy(self, _change: object) -> None:
         """Do not dim: the map is still valid while the values are being read."""
@@ -106,7 +106,7 @@ class MapPanel(Panel):
     def _show_controls(self) -> None:
         checkpoint = self._selection.checkpoint
         has_weights = checkpoint is not None and checkpoint.has_weights
-        self._original.layout.display = None if has_weights else "none"
+        show_if(self._original, has_weights)
         self._values.disabled = not has_weights
         words = f"Fetch {quantity(self._quoted_bytes, 'B')} and check values" if self._quoted_bytes else "Check values"
         self._values.description = words if has_weights else "Check values (needs the weights)"

@@ -1,6 +1,6 @@
 import ipywidgets
 
-from moe_inspector_widgets.controls import Controls, dropdown
+from moe_inspector_widgets.controls import Controls, dropdown, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.lesson import LessonPanel
 from moe_inspector_widgets.plot import Plot
@@ -35,8 +35,9 @@ class PackingPanel(LessonPanel):
 
     def _draw(self) -> None:
         is_marlin = self._packing.value == "Marlin"
-        self._codes.layout.display = "none" if is_marlin else None
-        self._bits.layout.display = self._word.layout.display = None if is_marlin else "none"
+        show_if(self._codes, not is_marlin)
+        show_if(self._bits, is_marlin)
+        show_if(self._word, is_marlin)
         try:
             self._draw_marlin() if is_marlin else self._draw_words()
         except Exception:

@@ -6,7 +6,7 @@ from moe_inspector import Checkpoint, RepairPlan, Report
 from moe_inspector.render.repair.destination import commands
 from moe_inspector.render.repair.page import before_and_after, checklist
 from moe_inspector.repairing import chosen_way, comparable, plan_for
-from moe_inspector_widgets.controls import Controls, button, checkbox, column, dim, row
+from moe_inspector_widgets.controls import Controls, button, checkbox, column, dim, row, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import OriginalBox, count_bytes, read_values
 from moe_inspector_widgets.panels.panel import Panel
@@ -104,6 +104,6 @@ class RepairPanel(Panel):
         dry_run = report is not None and report.dry_run is not None
         self._steps.html = checklist(plan, live=True, linked=not self._alone, dry_run=dry_run) if plan else ""
         self._commands.html = commands(plan, self._writer.path, allow_lossy=self._lossy.value) if plan else ""
-        self._writer.layout.display = None if plan or is_writing else "none"
+        show_if(self._writer, plan or is_writing)
         if plan is not self._mapped:  # Each key that is typed into the folder comes here, and maps take time.
             self._mapped, self._maps.html = plan, before_and_after(plan) if plan else ""

@@ -5,13 +5,12 @@ import ipywidgets
 from moe_inspector import Checkpoint, Module, Report
 from moe_inspector.forward.records import OutputError
 from moe_inspector.model import Error, Progress
-from moe_inspector_widgets.controls import Controls, ModulePicker, box, button, dropdown
+from moe_inspector_widgets.controls import Controls, ModulePicker, box, button, dropdown, show_if
 from moe_inspector_widgets.linked import (
     device_dropdown,
     measure_dropdown,
     naming_the_device,
     recipe_dropdown,
-    show_if,
     uses_recipe,
 )
 from moe_inspector_widgets.original import OriginalBox

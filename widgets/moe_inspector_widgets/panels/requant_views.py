@@ -8,8 +8,7 @@ from moe_inspector.forward.records import OutputError
 from moe_inspector.render.base.html import fragment
 from moe_inspector.render.studies.trace.page import output_error_html
 from moe_inspector.studies.files import dialects_for, file_name, name_alone
-from moe_inspector_widgets.controls import Controls, checkbox, column, dropdown, row
-from moe_inspector_widgets.linked import show_if
+from moe_inspector_widgets.controls import Controls, checkbox, column, dropdown, row, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.split import SplitView
 from moe_inspector_widgets.plot import Plot

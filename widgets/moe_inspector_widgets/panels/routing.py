@@ -8,8 +8,8 @@ from moe_inspector.render.base.maps import Layer
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.studies.places import router_for, same_in_layer_of
 from moe_inspector.studies.trace import row_of
-from moe_inspector_widgets.controls import Controls, button, column, dropdown, row
-from moe_inspector_widgets.linked import device_dropdown, format_dropdown, naming_the_device, recipe_dropdown, show_if
+from moe_inspector_widgets.controls import Controls, button, column, dropdown, row, show_if
+from moe_inspector_widgets.linked import device_dropdown, format_dropdown, naming_the_device, recipe_dropdown
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.panels.panel import Panel, PanelSource
 from moe_inspector_widgets.plot import Plot

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import ipywidgets
 
-from moe_inspector import api
 from moe_inspector.studies.split import ways_of, with_tp
 from moe_inspector_widgets.controls import box
 from moe_inspector_widgets.linked import Linked
@@ -52,7 +51,6 @@ class SplitView(ipywidgets.HBox):
             self.follow_launch()
             return
         try:
-            report = api.report_on(selection.checkpoint, with_tp(selection.target, tp), selection.value_findings)
-            selection.update(report=report, finding=None)
+            selection.set_target(with_tp(selection.target, tp))
         finally:
             self.tp.show()

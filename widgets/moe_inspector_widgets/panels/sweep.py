@@ -4,13 +4,12 @@ import ipywidgets
 
 from moe_inspector import Checkpoint, Report
 from moe_inspector.model import Progress
-from moe_inspector_widgets.controls import Controls, box, dropdown
+from moe_inspector_widgets.controls import Controls, box, dropdown, show_if
 from moe_inspector_widgets.linked import (
     device_dropdown,
     measure_dropdown,
     naming_the_device,
     recipe_dropdown,
-    show_if,
     uses_recipe,
 )
 from moe_inspector_widgets.panels.on_demand import OnDemandPanel

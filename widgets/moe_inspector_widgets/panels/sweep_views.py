@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from moe_inspector.model import NotFound, Progress
 from moe_inspector.studies.files import file_name, short_name
-from moe_inspector_widgets.controls import Controls, ModulePicker, column, dim, dropdown, row
-from moe_inspector_widgets.linked import naming_the_device, show_if
+from moe_inspector_widgets.controls import Controls, ModulePicker, column, dim, dropdown, row, show_if
+from moe_inspector_widgets.linked import naming_the_device
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.saving import SaveBar

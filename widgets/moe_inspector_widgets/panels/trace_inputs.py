@@ -5,7 +5,7 @@ from typing import Any
 
 import ipywidgets
 
-from moe_inspector_widgets.controls import Controls, dropdown
+from moe_inspector_widgets.controls import Controls, dropdown, show_if
 from moe_inspector_widgets.linked import (
     Linked,
     choose_measure,
@@ -13,7 +13,6 @@ from moe_inspector_widgets.linked import (
     measure_options,
     measured,
     recipe_dropdown,
-    show_if,
 )
 from moe_inspector_widgets.original import OriginalBox
 from moe_inspector_widgets.paths import typed_source

@@ -5,7 +5,7 @@ import ipywidgets
 from moe_inspector.render.figures.trace import experts_figure, layers_figure
 from moe_inspector.render.studies.trace import page, words
 from moe_inspector.studies.trace import module_at, row_of
-from moe_inspector_widgets.controls import box, column, dropdown, row
+from moe_inspector_widgets.controls import box, column, dropdown, row, show_if
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.plot import Plot
 from moe_inspector_widgets.selection import Selection
@@ -38,7 +38,7 @@ class TraceViews(ipywidgets.VBox):
 
     def show(self) -> None:
         trace, module = self._selection.trace, self._selection.module
-        self.layout.display = "none" if trace is None else None
+        show_if(self, trace is not None)
         if trace is None:
             self._summary.html = self._picked.html = self._details.html = ""
             self._layers.show(None)
@@ -52,7 +52,7 @@ class TraceViews(ipywidgets.VBox):
         self._links.html = page.links_html(selected, self._selection.requant_link) if self._linked else ""
         self._layers.show(layers_figure(trace, selected))
         self._experts.show(experts_figure(trace, self._measure.value if has_errors else "loads", selected, expert))
-        self._measure.layout.display = None if has_errors else "none"
+        show_if(self._measure, has_errors)
         self._expert.disabled = expert is None
         names = [
             f"{each.layer} ({mark})" if (mark := words.mark(trace, each)) else str(each.layer) for each in trace.layers

@@ -168,9 +168,8 @@ class TriagePanel(Panel):
     def _open_tab(self, title: str) -> None:
         """A cause's buttons are about the log's launch, even if another has been chosen since."""
         selection, report = self._selection, self._report_of_log
-        if report is not None and report.target != selection.target and selection.checkpoint:
-            report = api.report_on(selection.checkpoint, report.target, selection.value_findings)
-            selection.update(report=report, finding=None)
+        if report is not None and report.target != selection.target:
+            selection.set_target(report.target)
         selection.open_tab(title)
 
     def _mark(self, rule: str) -> None:
