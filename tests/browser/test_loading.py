@@ -60,3 +60,18 @@ def test_a_panel_that_cannot_be_made_says_why_in_one_line(lab, expect):
     output = lab.run("from moe_inspector_widgets import MapPanel\nMapPanel('/no/such/folder')")
     expect(output).to_contain_text("SourceError: /no/such/folder does not exist")
     assert "Traceback" not in output.inner_text()
+
+
+def test_an_inspector_that_was_put_away_comes_back_live_with_one_click(lab, show, expect):
+    from tests.browser.screen import Screen
+
+    show("sample:bailing-v3-two-shared-experts").open_tab("Triage")
+    show("sample:mobius-healthy", setup="first = inspector").traces(".mi-layer-map")
+    screen = Screen.at(lab.run("import ipywidgets\nipywidgets.VBox([first])").locator(".mi-inspector"))
+    screen("button:text-is('Show it again')").click()
+    expect(screen(".lm-mod-current")).to_have_text("Triage")
+    screen.open_tab("Map")
+    screen.traces(".mi-layer-map")
+    screen.open_tab("Launch")
+    screen("button[data-value='sglang 4 1']").click()
+    expect(screen(".mi-header")).to_contain_text("TP 4")

@@ -88,7 +88,7 @@ def test_the_python_and_the_record_give_the_same_view_whatever_its_strings(mine)
     name = next(name for name, module in mi.open(hostile).modules.items() if module.expert == 3)
     first = settled(Inspector(hostile, target, original=SMALL, module=name, to="mxfp8", recipe="ocp", tab="triage"))
     press(first._view_button, "python")
-    python, record = python_for(first._view()), record_of(first)
+    python, record = python_for(first._keeper.view()), record_of(first)
     assert TOKEN not in python + json.dumps(record) + first._view_button.html
     assert "<b>{0}" not in first._view_button.html
     for again in (run_python(python), revived(record)):
@@ -194,7 +194,7 @@ def test_an_edited_checkpoint_is_not_taken_for_its_source():
 )
 def test_the_kind_of_trace_is_part_of_the_view(options, mode):
     first = settled(Inspector(SMALL, tab="Trace", **options))
-    for inspector in (first, revived(record_of(first)), run_python(python_for(first._view()))):
+    for inspector in (first, revived(record_of(first)), run_python(python_for(first._keeper.view()))):
         assert inspector._panels[TABS.index("Trace")]._inputs.mode.value == mode
 
 
@@ -242,7 +242,7 @@ def test_a_sample_brings_its_original_unless_the_user_has_cleared_it():
     inspector = settled(Inspector("sample:tiny-moe-nonsense"))
     assert inspector._selection.original.source == "sample:tiny-moe"
     inspector._selection.set_original(None)
-    assert run_python(python_for(inspector._view()))._selection.original is None
+    assert run_python(python_for(inspector._keeper.view()))._selection.original is None
 
 
 def test_results_are_named_and_come_back_with_one_click_each():

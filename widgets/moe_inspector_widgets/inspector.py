@@ -13,7 +13,8 @@ from moe_inspector.render.base.screen import TABS
 from moe_inspector.sources.bundled import DEFAULT_SAMPLE
 from moe_inspector.sources.opening import Source
 from moe_inspector_widgets.controls import box, show_if
-from moe_inspector_widgets.keeping import CellRun, Kept, digest, encode
+from moe_inspector_widgets.keeper import Keeper
+from moe_inspector_widgets.keeping import CellRun, Kept, digest
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.notes import Notes, NotesLine
 from moe_inspector_widgets.opening import Opened, Request, open_view, require_settings
@@ -29,9 +30,10 @@ from moe_inspector_widgets.panels.triage import TriagePanel
 from moe_inspector_widgets.paths import typed_source
 from moe_inspector_widgets.refusal import refusing_in_one_line
 from moe_inspector_widgets.selection import Selection
+from moe_inspector_widgets.shelf import Shelf
 from moe_inspector_widgets.status import Status, catch_up_all, wait_for_all
 from moe_inspector_widgets.top_bar import SourceBar, ViewButton
-from moe_inspector_widgets.view import View, address_of, view_of, with_first_settings
+from moe_inspector_widgets.view import View, address_of, with_first_settings
 
 if TYPE_CHECKING:
     from moe_inspector.tracing import Trace
@@ -89,40 +91,37 @@ class Inspector(ipywidgets.VBox):
         """An inspector for a cell whose code is not run."""
         self = cls.__new__(cls)
         self._build()
-        self._was_shown, self._call = True, kept.call
-        self._restore(kept)
-        self._status.wait(_PATIENCE_SECONDS)
+        self._was_shown, self._keeper.call = True, kept.call
+        self._restore(kept, is_from_last_run=False)
         return self
 
     def load(self, source: Checkpoint | Source, target: Target | None = None, *, revision: str | None = None) -> None:
         """Show another checkpoint. If it cannot be opened, the message is shown, and the last one is a click away."""
+        self._shelf.bring_back()
         self._ask(Request.of(source, target, None, View(revision=revision)))
 
     def wait(self) -> None:
         """Block until the checkpoint is open and the panels have finished their work."""
+        self._shelf.bring_back()
         wait_for_all(self)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
-        catch_up_all(self)
-        return self._selection.checkpoint
+        return self._caught_up().checkpoint
 
     @property
     def report(self) -> Report | None:
-        catch_up_all(self)
-        return self._selection.report
+        return self._caught_up().report
 
     @property
     def module(self) -> Module | None:
         """The module that the user has picked."""
-        catch_up_all(self)
-        return self._selection.module
+        return self._caught_up().module
 
     @property
     def trace(self) -> "Trace | None":
         """What the Trace tab has measured on this checkpoint."""
-        catch_up_all(self)
-        return self._selection.trace
+        return self._caught_up().trace
 
     @property
     def hidden_states(self) -> Any:
@@ -131,21 +130,24 @@ class Inspector(ipywidgets.VBox):
 
     @hidden_states.setter
     def hidden_states(self, value: Any) -> None:
+        self._shelf.bring_back()
         self._selection.update(hidden_states=value)
+
+    def _caught_up(self) -> Selection:
+        self._shelf.bring_back()
+        catch_up_all(self)
+        return self._selection
 
     def _build(self) -> None:
         super().__init__(_dom_classes=["mi-inspector"])
-        self._was_shown = False
+        self._was_shown, self._shelf = False, Shelf(self)
+        self._shown_in_run: str | None = None
         selection = self._selection = Selection()
         status = self._status = Status()
-        self._awaited: View | None = None
-        """The kept view, until it has opened or the user has turned to another. It is not overwritten meanwhile."""
-        self._absent_original: str | None = None
-        self._last_with_address: View | None = None
-        self._reports_shown = 0
         self._source, self._view_button = SourceBar(status.guard(self._open_typed)), ViewButton()
         self._header = Markup(untarget=lambda _: selection.set_target(None), back=lambda _: status.cancel(note=""))
         self._notes = NotesLine(run=self._run_again, reset=self._reset, replace=self._replace_unread_view)
+        self._keeper = Keeper(self.model_id, selection, self._notes, self._view_button)
         self._panels = [panel(selection) for panel in _PANELS]
         self._tabs = ipywidgets.Tab(self._panels, titles=TABS, layout={"display": "none"})
         self._tabs.observe(lambda change: selection.update(tab=TABS[change.new]), "selected_index")
@@ -157,29 +159,20 @@ class Inspector(ipywidgets.VBox):
     def _ask(self, request: Request) -> None:
         """Open what a program asks for."""
         if not self._was_shown:
-            self._asked, self._call = request, digest(request.view)
+            self._asked, self._keeper.call = request, digest(request.view)
         self._open(request)
 
-    def _restore(self, kept: Kept, *, is_from_last_run: bool = False) -> None:
-        view = kept.view or View()
-        self._notes.update(problem=kept.problem)
-        was_pasted = view.was_pasted or view.source is None
-        notes = Notes(is_from_last_run=is_from_last_run, was_pasted=was_pasted, measured=view.measured)
-        if view.source is None:
-            request = Request(View(source=DEFAULT_SAMPLE, tab="Triage"))
-        else:
-            self._last_with_address = view
-            is_open = view.source == address_of(self._selection.checkpoint)
-            request = Request(view, self._selection.checkpoint if is_open else None)
-        self._view_button.keep_nothing()
+    def _restore(self, kept: Kept, *, is_from_last_run: bool) -> None:
+        request, notes = self._keeper.way_back(kept, is_from_last_run=is_from_last_run)
         self._open(request, notes, awaited=request.view)
+        self._status.wait(_PATIENCE_SECONDS)
 
     def _open_typed(self, typed: str) -> None:
         """Open what is in the Source box. The same source is read again, and keeps its view."""
         if not (source := typed_source(typed)):
             self._status.cancel(note="Type a folder, a file or a Hub id, or choose a sample.")
             return
-        view, current, awaited = View(source=source), self._view(), self._awaited
+        view, current, awaited = View(source=source), self._keeper.view(), self._keeper.awaited
         if awaited is not None and PurePath(awaited.source or "").name == PurePath(source).name:
             view = structs.replace(awaited, source=source)
         elif current is not None and current.source == source:
@@ -189,12 +182,12 @@ class Inspector(ipywidgets.VBox):
     def _open(self, request: Request, notes: Notes | None = None, awaited: View | None = None) -> None:
         def take(opened: Opened) -> None:
             self._selection.load(opened.checkpoint, opened.report, **opened.picks)
-            self._absent_original = request.view.original if "original" in opened.left_out else None
-            self._awaited = None
+            self._keeper.absent_original = request.view.original if "original" in opened.left_out else None
+            self._keeper.awaited = None
             said = replace(notes or Notes(), problem=self._notes.notes.problem, left_out=opened.left_out)
             self._notes.update(**vars(said))
 
-        self._awaited = awaited
+        self._keeper.awaited = awaited
         self._status.run(f"Opening {request.name}", lambda _: open_view(request), take)
         self._source.show(request.view.source)
 
@@ -212,8 +205,9 @@ class Inspector(ipywidgets.VBox):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Where widgets cannot run, as on GitHub, the map and the findings still show."""
         run = CellRun.current()
+        self._shelf.bring_back()
         if run.cell is not None:
-            SHOWN[run.cell] = self
+            self._take_over(run)
         if not self._was_shown:
             self._was_shown = True
             self._take_up(run.kept)
@@ -224,25 +218,22 @@ class Inspector(ipywidgets.VBox):
             return bundle | {"text/html": report._repr_html_(), "text/plain": f"{report.source}: {report.verdict}"}
         return bundle | {"text/plain": "Inspector is live. Run the notebook to use it."}
 
+    def _take_over(self, run: CellRun) -> None:
+        """Become the cell's inspector. The one from its last run is put away, unless some cell still shows it."""
+        last, SHOWN[run.cell], self._shown_in_run = SHOWN.get(run.cell), self, run.id
+        if last is not None and last._shown_in_run != run.id and last not in SHOWN.values():
+            last._shelf.put_away()
+
     def _take_up(self, kept: Kept) -> None:
         """Go back to the cell's view if its code is run again unchanged. That code has had what it asked for by now."""
         if kept.problem is not None:
-            self._notes.update(problem=kept.problem)
-            self._view_button.keep_nothing()
-        elif kept.view and kept.view.source and self._call and kept.call == self._call and kept.view != self._view():
+            self._keeper.leave_alone(kept)
+        elif self._keeper.applies(kept):
             self._restore(kept, is_from_last_run=True)
-            self._status.wait(_PATIENCE_SECONDS)
-
-    def _view(self) -> View | None:
-        if self._selection.checkpoint is None:
-            return None
-        view = view_of(self._selection)
-        measured = view.measured + self._notes.still_missing(view.measured)
-        return structs.replace(view, original=self._absent_original or view.original, measured=measured)
 
     def _follow(self, changed: set[str]) -> None:
         if changed & {"checkpoint", "original"}:
-            self._absent_original = None
+            self._keeper.absent_original = None
         if "checkpoint" in changed:
             self._notes.dismiss()
         if changed & {"checkpoint", "report"}:
@@ -261,27 +252,12 @@ class Inspector(ipywidgets.VBox):
         if is_open:
             self._header.html = fragment("header", checkpoint=checkpoint, report=report, live=True)
         else:
-            is_kept = self._awaited is not None and status.error is not None
+            is_kept = self._keeper.awaited is not None and status.error is not None
             self._header.html = fragment("not_open", last=checkpoint, is_kept=is_kept)
         if is_open and not status.busy:
             self._source.show(address_of(checkpoint))
-            self._awaited = None
-            self._reports_shown += 1
+            self._keeper.count_report()
         self._publish()
 
     def _publish(self) -> None:
-        view = self._view() if self._status.error is None else None
-        original = self._selection.original
-        self._view_button.show(view, lacks_original=original is not None and address_of(original) is None)
-        if self._notes.notes.measured:
-            self._notes.update(measured=self._notes.still_missing(view_of(self._selection).measured))
-        if view is not None and not self._status.busy and self._notes.notes.problem is None:
-            self._keep(view)
-
-    def _keep(self, view: View) -> None:
-        """A checkpoint that could not be opened again does not take the place of one that could."""
-        if view.source is not None:
-            self._last_with_address = view
-        elif self._last_with_address is not None:
-            view = structs.replace(self._last_with_address, was_pasted=True)
-        self._view_button.keep(self.model_id, encode(view, self._call), self._reports_shown)
+        self._keeper.publish(has_failed=self._status.error is not None, is_opening=self._status.busy)

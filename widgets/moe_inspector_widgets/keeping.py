@@ -41,12 +41,15 @@ class CellRun(NamedTuple):
     metadata: dict[str, Any]
     is_unattended: bool
     """Whether a program such as nbconvert runs the cell, and no user who could watch a progress bar."""
+    id: str | None = None
+    """Tells this run of the cell from its others."""
 
     @classmethod
     def current(cls) -> "CellRun":
         message = getattr(get_ipython(), "parent_header", None) or {}
         metadata = message.get("metadata") or {}
-        return cls(metadata.get("cellId"), metadata, message.get("content", {}).get("allow_stdin") is False)
+        is_unattended = message.get("content", {}).get("allow_stdin") is False
+        return cls(metadata.get("cellId"), metadata, is_unattended, message.get("header", {}).get("msg_id"))
 
     @property
     def kept(self) -> Kept:

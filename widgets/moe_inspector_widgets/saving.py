@@ -9,7 +9,7 @@ import ipywidgets
 from moe_inspector.model import Error
 from moe_inspector.sources.writing import enclosing, free_path, require_outside, write_new
 from moe_inspector.studies.files import folders_of
-from moe_inspector_widgets.controls import button, on_enter
+from moe_inspector_widgets.controls import Controls, button, on_enter
 from moe_inspector_widgets.paths import start_folder, typed_path, unquoted
 from moe_inspector_widgets.selection import Selection
 from moe_inspector_widgets.status import Status
@@ -18,7 +18,7 @@ from moe_inspector_widgets.status import Status
 class SaveBar(ipywidgets.HBox):
     """Saves what it is offered as a new file, and never in the folder of the checkpoint or of its original."""
 
-    def __init__(self, selection: Selection, words: str, *options: ipywidgets.Widget) -> None:
+    def __init__(self, selection: Selection, words: str, *options: Controls) -> None:
         self._selection, self.status = selection, Status()
         self._contents: Callable[[], bytes] | None = None
         self._offered = ""
@@ -27,7 +27,7 @@ class SaveBar(ipywidgets.HBox):
         on_enter(self.file, self.status.guard(self._save))
         self.file.observe(lambda _: self._say_where(), "value")
         super().__init__([self.file, *options, self.button, self.status], _dom_classes=["mi-controls", "mi-save"])
-        self._options = options
+        self._options = [control for row in options for control in row.children]
         self.withhold()
 
     def offer(self, name: str, contents: Callable[[], bytes]) -> None:

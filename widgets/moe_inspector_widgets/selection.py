@@ -68,6 +68,11 @@ class Selection:
         return self.report.target if self.report else None
 
     @property
+    def launch(self) -> object:
+        """Equal for as long as the checkpoint and its launch are the same, down to how the command is written."""
+        return self.checkpoint, self.target, self.target and self.target.command()
+
+    @property
     def measure(self) -> Measure:
         if self.compares:
             return Measure(None, None, self.original)

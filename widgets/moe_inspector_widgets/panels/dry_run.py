@@ -28,9 +28,9 @@ class DryRunBar(ipywidgets.VBox):
 
     def _follow(self, changed: set[str]) -> None:
         target, checkpoint, box = self._selection.target, self._selection.checkpoint, self._python
-        if "report" not in changed or self._launch == (launch := (checkpoint, target, target and target.command())):
+        if "report" not in changed or self._launch == self._selection.launch:
             return
-        self._launch = launch
+        self._launch = self._selection.launch
         self.status.cancel(note="The dry run was stopped, since the launch has changed." * self.status.busy)
         show_if(self, target)
         if target and checkpoint:

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from moe_inspector.model import UsageError
-from moe_inspector.render.base.html import fragment
+from moe_inspector.render.base.html import note_html
 from moe_inspector_widgets.controls import button, dim
 from moe_inspector_widgets.markup import Markup
 from moe_inspector_widgets.original import OriginalBox
@@ -93,4 +93,4 @@ class OnDemandPanel(Panel):
         note = f"{note} {self._cost()}" if note else ""
         note = note if has_weights else f"This source holds no weights, {self.needs_weights}. {_ELSEWHERE}"
         note = "" if is_busy or self._status.error else note.strip()
-        self._hint.html = fragment("status", busy="", error="", note=note)
+        self._hint.html = note_html(note)

@@ -56,8 +56,7 @@ class RepairPanel(Panel):
             self._paint()
 
     def _inputs(self) -> object:
-        selection, target = self._selection, self._selection.target
-        return selection.checkpoint, target, target and target.command(), selection.value_findings, selection.original
+        return self._selection.launch, self._selection.value_findings, self._selection.original
 
     def _replan(self) -> None:
         selection, status, allow_lossy = self._selection, self._status, self._lossy.value

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import ipywidgets
 
 from moe_inspector.forward.records import OutputError
-from moe_inspector.render.base.html import fragment
+from moe_inspector.render.base.html import note_html
 from moe_inspector.render.studies.trace.page import output_error_html
 from moe_inspector.studies.files import dialects_for, file_name, name_alone
 from moe_inspector_widgets.controls import Controls, checkbox, column, dropdown, row, show_if
@@ -42,7 +42,7 @@ class RequantViews(ipywidgets.VBox):
         self._dialect = dropdown("Layout")
         self._dialect.tooltip = "Whose tensor names and packing the file has"
         self._dialects = Controls(self._dialect, on_change=status.guard(self._offer_file))
-        self.saving, self.split = SaveBar(selection, "Save", self._dialect), SplitView(selection, status)
+        self.saving, self.split = SaveBar(selection, "Save", self._dialects), SplitView(selection, status)
         self._tiles, self._table, self._output = Markup(), Markup("mi-overlaid"), Markup("mi-output-error")
         self._histogram, self._tails = Plot("mi-half", "mi-error-histogram"), Plot("mi-half", "mi-error-tails")
         self._details = [Plot("mi-third", f"mi-{name}") for name in ("values", "codes", "error-map")]
@@ -71,7 +71,7 @@ class RequantViews(ipywidgets.VBox):
         self._tiles.html, self._table.html = requant_tiles(study), overlay_table(study)
         self._output.html = output_error_html(results.output_error)
         lacks_recipes = results.overlay == "all recipes" and len(study.versions) == 1
-        self.remark.html = fragment("status", busy="", error="", note=_NO_RECIPES * lacks_recipes)
+        self.remark.html = note_html(_NO_RECIPES * lacks_recipes)
         self._tails.show(error_tails(study))
         views = (figures.values_figure, figures.codes_figure, figures.error_map)
         for plot, draw in zip(self._details, views, strict=True):

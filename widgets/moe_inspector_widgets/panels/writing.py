@@ -9,7 +9,7 @@ import ipywidgets
 from moe_inspector import Checkpoint, RepairPlan, Report, api
 from moe_inspector.engines.target.target import for_model
 from moe_inspector.model import Progress, UsageError
-from moe_inspector.render.base.html import fragment
+from moe_inspector.render.base.html import fragment, note_html
 from moe_inspector.render.repair.destination import about_folder, proposed_folder, why_not_to_write
 from moe_inspector.repairing import comparable
 from moe_inspector.reports.run import ValueFindings
@@ -78,7 +78,7 @@ class WriteBar(ipywidgets.VBox):
             self._answer.html = fragment("written", plan=self._written, linked=self._linked)
         else:
             note = about_folder(plan, self._typed_folder()) if plan and not is_busy and not self.status.error else ""
-            self._answer.html = fragment("status", busy="", error="", note=note)
+            self._answer.html = note_html(note)
         self._on_change()
 
     def _start(self) -> None:

@@ -41,6 +41,11 @@ def fragment(template: str, /, **values: Any) -> str:
     return _environment().get_template(f"{template}.html").render(values)
 
 
+def note_html(note: str) -> str:
+    """A quiet line, as a status shows it. An empty note gives nothing."""
+    return fragment("status", busy="", error="", note=note)
+
+
 @cache
 def stylesheet() -> str:
     return (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")

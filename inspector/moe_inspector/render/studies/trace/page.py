@@ -7,7 +7,7 @@ from markupsafe import Markup
 from moe_inspector.findings.exhibits import Series
 from moe_inspector.forward.records import LayerRow, Measurements, OutputError
 from moe_inspector.model import Module
-from moe_inspector.render.base.html import fragment, stylesheet
+from moe_inspector.render.base.html import fragment, note_html, stylesheet
 from moe_inspector.render.studies.trace import words
 from moe_inspector.render.studies.trace.words import number, percent
 from moe_inspector.studies.trace import busiest_expert, check_command
@@ -39,7 +39,7 @@ def picked_html(trace: Measurements, row: LayerRow | None, module: Module | None
     """The figures of the selected module's layer and expert, or else how to select one."""
     if row is None or module is None:
         which = "worst" if words.compares(trace) else "busiest"
-        return _note(f"Click a layer to select its {which} expert, or a cell of the map for any other.")
+        return note_html(f"Click a layer to select its {which} expert, or a cell of the map for any other.")
     figures = [f"{column.heading} {cell}" for column in words.columns(trace)[:3] if (cell := column.cell(row))]
     expert = module.expert if module.role == "routed" else None
     ranks = [rank for rank, id in (("worst", row.worst_expert), ("busiest", busiest_expert(row))) if id == expert]
@@ -56,7 +56,7 @@ def links_html(row: LayerRow | None, requant_link: str) -> str:
 def output_error_html(error: OutputError | str) -> str:
     """What a requant does to an expert's output, or the sentence that says why it was not measured."""
     if isinstance(error, str):
-        return _note(error)
+        return note_html(error)
     meaning = "The relative error of the expert's output, on the traced tokens that reached it, when {} requantized."
     tiles = [
         ("output error from this matrix", percent(error.this_matrix), meaning.format("only this matrix is")),
@@ -64,10 +64,6 @@ def output_error_html(error: OutputError | str) -> str:
         ("traced tokens that reached it", f"{error.tokens:,}", "The fewer they are, the less the errors say."),
     ]
     return fragment("tiles", tiles=tiles, notes=[])
-
-
-def _note(text: str) -> str:
-    return fragment("status", busy="", error="", note=text)
 
 
 def _tiles(trace: Measurements) -> list[tuple[str, str, str]]:
