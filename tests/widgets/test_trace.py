@@ -55,6 +55,14 @@ def test_a_layer_selects_its_worst_expert_and_a_cell_its_own(model, tmp_path):
     assert inspector.module.name == "model.layers.0.mlp.down_proj"
 
 
+def test_a_check_of_values_is_offered_only_until_it_has_run():
+    inspector = settled(Inspector("sample:tiny-moe-nonsense"))
+    assert "can name a fault" in html_of(traced(tab(inspector, TracePanel)))
+    inspector._run_again("Map")
+    shown = html_of(tab(settled(inspector), TracePanel))
+    assert ("can name a fault" in shown, "The Map shows what" in shown) == (False, True)
+
+
 def test_a_result_is_dimmed_for_as_long_as_the_inputs_differ(model):
     panel = traced(TracePanel(model), mode="mxfp4", text="Some words of my own.")
     assert (panel.result.tokens, panel.result.to, is_dimmed(panel)) == (21, "mxfp4", False)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from moe_inspector.sweeps.result import Sweep
     from moe_inspector.sweeps.rows import MatrixRow
 
-_HISTOGRAM_HEIGHT = 215
+_HISTOGRAM_HEIGHT = 205
 
 
 class SweepViews(ipywidgets.VBox):

@@ -21,7 +21,7 @@ class TracePanel(OnDemandPanel):
     """Shows what each layer does to a text. It reads every weight that the text reaches, so it waits for Run."""
 
     title = "Trace"
-    follows: ClassVar = {"module", "trace", *MEASURE}
+    follows: ClassVar = {"module", "trace", "value_findings", *MEASURE}
     ready = "Run sends a text through the model, a layer at a time. With an original or a format, it shows which hurts."
     needs_weights = "so no text can run through it"
 

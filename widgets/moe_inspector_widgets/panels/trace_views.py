@@ -22,7 +22,9 @@ class TraceViews(ipywidgets.VBox):
         self._selection, self._linked, guard = selection, linked, status.guard
         self._summary, self._details = Markup("mi-half", "mi-trace-summary", tab=selection.open_tab), Markup()
         self._picked, self._links = Markup("mi-picked"), Markup(tab=selection.open_tab)
-        self._layers = Plot("mi-half", "mi-trace-layers", on_click=guard(lambda layer, _: self._pick(layer)))
+        self._layers = Plot(
+            "mi-half", "mi-trace-layers", on_click=guard(lambda layer, _: self._pick(layer)), label="The trace by layer"
+        )
         self._experts = Plot("mi-half", "mi-trace-experts", on_click=guard(lambda x, y: self._pick(y, x)))
         self._layer = dropdown("Layer")
         self._expert = ipywidgets.BoundedIntText(description="Expert", layout={"width": "125px"})
@@ -47,7 +49,9 @@ class TraceViews(ipywidgets.VBox):
         selected = row_of(trace, module)
         expert = module.expert if module and selected and module.role == "routed" else None
         has_errors = any(each.expert_errors for each in trace.layers)
-        self._summary.html, self._details.html = page.summary_html(trace, linked=self._linked), page.details_html(trace)
+        has_values = self._selection.value_findings is not None
+        self._summary.html = page.summary_html(trace, linked=self._linked, has_values=has_values)
+        self._details.html = page.details_html(trace)
         self._picked.html = page.picked_html(trace, selected, module)
         self._links.html = page.links_html(selected, self._selection.requant_link) if self._linked else ""
         self._layers.show(layers_figure(trace, selected))

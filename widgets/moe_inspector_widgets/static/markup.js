@@ -47,7 +47,8 @@ function render({ model, el }) {
       const end = card.nextElementSibling?.matches(".mi-details") ? card.nextElementSibling : card;
       const list = el.getBoundingClientRect();
       const hidden = Math.max(end.getBoundingClientRect().bottom - list.bottom, 0);
-      el.scrollTop += Math.min(card.getBoundingClientRect().top - list.top, hidden);
+      const headings = el.querySelector(".mi-headings")?.offsetHeight ?? 0; // They stay over the top of the list.
+      el.scrollTop += Math.min(card.getBoundingClientRect().top - list.top - headings, hidden);
     }
     revealed = card?.dataset.value;
   }

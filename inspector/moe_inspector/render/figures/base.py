@@ -26,7 +26,7 @@ def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
     return base | {"ticklabelstandoff": 3} | settings
 
 
-def whole_ticks(title: str, count: int) -> dict[str, Any]:
+def whole_ticks(title: str | None, count: int) -> dict[str, Any]:
     """The settings of an axis that counts layers or experts, so that no tick falls between two."""
     return {"title": title, "tickformat": "d"} | ({"dtick": 1} if count <= 16 else {})
 

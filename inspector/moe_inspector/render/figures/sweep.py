@@ -53,7 +53,9 @@ class SweepMap:
         shades = {cell: value for cell, value in shades.items() if math.isfinite(value)}
         ringed = self._cell_of(selected) if selected else None
         experts = max((x for x, _ in self._cells), default=-1) + 1
-        split = (0.085 * len(self._roles) if experts else 1.0) if self._roles else 0.0
+        # Beside few experts there is room for columns that are as wide as their names.
+        role_width = 0.115 if experts <= 32 else 0.085
+        split = (role_width * len(self._roles) if experts else 1.0) if self._roles else 0.0
         traces, axes = [], {}
         for name, columns, domain, ticks in (
             ("x", range(experts), [min(split + 0.015, 0.9) if split else 0, 1], whole_ticks("expert", experts)),

@@ -59,7 +59,10 @@ def layers_figure(trace: Measurements, selected: LayerRow | None = None) -> go.F
             anchor=f"y{len(strips)}",
             showgrid=False,
             fixedrange=True,
-            **whole_ticks("layer", len(layers)),
+            # The first tick names the axis, since a title would take a line from the strips.
+            tickprefix="layer ",
+            showtickprefix="first",
+            **whole_ticks(None, len(layers)),
         ),
         **axes,
     )
@@ -123,7 +126,7 @@ def _strips(trace: Measurements) -> list[_Strip]:
         f"Size of the output, log scale: {_key('●', 'rms', SERIES[2])} and {_key('▲', 'peak', SERIES[3])}",
         2,
         [rms, peak],
-        log_ticks(rms["y"] + peak["y"], most=3 if words.compares(trace) else 7),
+        log_ticks(rms["y"] + peak["y"], most=2 if words.compares(trace) else 7),
     )
     if not words.compares(trace):
         busiest = series(over_even, "busiest", SERIES[0], "bar")

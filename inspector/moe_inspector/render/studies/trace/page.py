@@ -19,11 +19,11 @@ def trace_snippet(trace: Measurements) -> str:
     return f'<style>{stylesheet()}</style><div class="mi">{"".join(parts)}</div>'
 
 
-def summary_html(trace: Measurements, *, live: bool = True, linked: bool = False) -> str:
-    """The headline numbers, which layer hurts, and what to do about it."""
+def summary_html(trace: Measurements, *, live: bool = True, linked: bool = False, has_values: bool = False) -> str:
+    """The headline numbers, which layer hurts, and what to do about it. `has_values` if the Map has checked them."""
     tiles = Markup(fragment("tiles", tiles=_tiles(trace), notes=[]))
-    command = check_command(trace)
-    return fragment("trace", trace=trace, words=words, tiles=tiles, command=command, live=live, linked=linked)
+    where = {"live": live, "linked": linked, "has_values": has_values}
+    return fragment("trace", trace=trace, words=words, tiles=tiles, command=check_command(trace), **where)
 
 
 def details_html(trace: Measurements) -> str:
