@@ -55,6 +55,15 @@ def test_an_inspector_that_is_still_on_the_page_stays(run_cell):
     assert (is_put_away(left), is_put_away(right)) == (False, False)
 
 
+def test_a_widget_that_a_program_has_added_is_never_closed(run_cell):
+    first, mine = Inspector(SMALL), ipywidgets.Button()
+    first.children += (mine,)
+    run_cell("a", first)
+    run_cell("a", Inspector(SMALL))
+    assert (is_put_away(first), mine.model_id in open_widgets()) == (True, True)
+    assert settled(first).children[-1] is mine
+
+
 @pytest.mark.parametrize(
     "want",
     [

@@ -140,7 +140,7 @@ class Inspector(ipywidgets.VBox):
 
     def _build(self) -> None:
         super().__init__(_dom_classes=["mi-inspector"])
-        self._was_shown, self._shelf = False, Shelf(self)
+        self._was_shown = False
         self._shown_in_run: str | None = None
         selection = self._selection = Selection()
         status = self._status = Status()
@@ -155,6 +155,7 @@ class Inspector(ipywidgets.VBox):
         status.observe(lambda _: self._show_state(), ["html", "busy"])
         top = box(ipywidgets.HBox, "mi-top", self._source, self._view_button)
         self.children = [top, status, self._header, self._notes, self._tabs]
+        self._shelf = Shelf(self)
 
     def _ask(self, request: Request) -> None:
         """Open what a program asks for."""

@@ -5,7 +5,6 @@ has about 500, so each run of its cell would add many seconds to that.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import ipywidgets
 
@@ -13,42 +12,37 @@ from moe_inspector.render.base.html import fragment
 from moe_inspector_widgets.markup import Markup
 
 
-class _PutAway(NamedTuple):
-    children: tuple[ipywidgets.Widget, ...]
-    closed: list[ipywidgets.Widget]
-
-
 class Shelf:
     """Holds the contents of a box while they are off the page. The box stays open, since a program may have it.
 
-    No widget outside the box may refer to one inside: ipywidgets could not send its state to any new page.
+    Only the children that the box has now are ever closed, with all that is in them. No widget elsewhere may refer to
+    one of those: ipywidgets could not send its state to any new page.
     """
 
     def __init__(self, box: ipywidgets.Box) -> None:
-        self._box = box
-        self._held: _PutAway | None = None
+        self._box, self._own = box, box.children
+        self._held: tuple[ipywidgets.Widget, ...] = ()
+        self._notice: Markup | None = None
 
     def put_away(self) -> None:
-        if self._held is None:
-            notice = Markup(back=lambda _: self.bring_back())
-            notice.html = fragment("put_away")
-            children = self._box.children
-            self._held = _PutAway(children, self._replace_children(notice))
+        if self._notice is None:
+            self._notice = Markup(back=lambda _: self.bring_back())
+            self._notice.html = fragment("put_away")
+            self._held, self._box.children = self._box.children, (self._notice,)
+            _close(self._own)
 
     def bring_back(self) -> None:
-        if (held := self._held) is not None:
-            self._held = None
-            for widget in held.closed:
+        if (notice := self._notice) is not None:
+            self._notice = None
+            for widget in _innermost_first(self._own):
                 widget.open()
-            self._replace_children(*held.children)
+            self._box.children = self._held
+            _close(notice)
 
-    def _replace_children(self, *children: ipywidgets.Widget) -> list[ipywidgets.Widget]:
-        """Close the widgets that are replaced, and return them in an order in which they can be opened."""
-        replaced = list(_innermost_first(self._box.children))
-        self._box.children = children
-        for widget in reversed(replaced):
-            widget.close()
-        return replaced
+
+def _close(value: object) -> None:
+    for widget in reversed(list(_innermost_first(value))):
+        widget.close()
 
 
 def _innermost_first(value: object) -> Iterator[ipywidgets.Widget]:
