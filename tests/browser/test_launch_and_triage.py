@@ -67,7 +67,7 @@ def test_triage_answers_what_came_last_whatever_its_size_and_launch_follows(show
     expect(screen(".mi-subject")).to_contain_text("not about a log")
 
 
-def test_a_dropped_file_and_a_huge_paste_are_uploaded_and_an_empty_file_is_named(lab, expect):
+def test_a_dropped_file_and_a_huge_paste_are_uploaded_and_an_empty_or_cancelled_one_is_not(lab, expect):
     from tests.browser.screen import Screen
 
     code = "from moe_inspector_widgets import TriagePanel\nTriagePanel('sample:moe-gptq-3bit')"
@@ -79,6 +79,10 @@ def test_a_dropped_file_and_a_huge_paste_are_uploaded_and_an_empty_file_is_named
     }"""
     screen("textarea").evaluate(drop, ["", "empty.log"])
     expect(screen(".mi-upload")).to_have_text("empty.log is empty.")
+    # In the same task as the drop, so that the upload cannot end first.
+    cancel = "box => box.closest('.mi-entry').querySelector('.mi-upload button').click()"
+    screen("textarea").evaluate(f"(box, file) => {{ ({drop})(box, file); ({cancel})(box); }}", [log, "cancelled.log"])
+    expect(screen(".mi-upload")).to_have_text("The upload was cancelled.")
     screen("textarea").evaluate(drop, [log, "<b>dropped</b>.log"])
     expect(screen(".mi-subject")).to_contain_text("About the log in <b>dropped</b>.log")
 

@@ -12,7 +12,7 @@ from moe_inspector.render.figures.base import bars, figure
 from moe_inspector_widgets.plot import Plot
 
 class Unlucky(Plot):
-    damaged = [b"throw new Error('damaged');"]
+    damaged = [b"throw new Error('damaged');"] * 3
     def send(self, message, buffers=None):
         if os.path.exists({connected!r}):
             super().send(message, [self.damaged.pop()] if buffers and self.damaged else buffers)
@@ -59,5 +59,6 @@ def test_a_plot_says_that_it_is_loading_and_gets_over_a_lost_and_a_damaged_libra
     plot = lab.run(PLOT_WITH_BAD_LUCK.format(connected=str(tmp_path / "connected"))).get_by_label("Two bars")
     expect(plot).to_have_text("Loading the plot…")
     (tmp_path / "connected").touch()
+    plot.get_by_role("button", name="Try again").click()
     expect(plot.locator(".bars .point")).to_have_count(2)
     expect(plot).not_to_contain_text("Loading")

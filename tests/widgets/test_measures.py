@@ -196,3 +196,18 @@ def test_the_device_control_runs_the_triton_kernels_and_they_give_the_cpus_resul
     sweep = on_the_gpu(SweepPanel, folder).result
     assert len(calls) == sweep.total
     assert sweep.pooled.sqnr_db == pytest.approx(mi.sweep(folder, to="mxfp4", backend="cpu").pooled.sqnr_db, abs=1e-4)
+
+
+@needs_triton
+def test_a_trace_decodes_with_the_triton_kernel_and_gives_the_cpus_result(monkeypatch):
+    from moe_inspector.kernels.dequant import gpu
+
+    calls, decode = [], gpu.dequantize
+    monkeypatch.setattr(gpu, "dequantize", lambda *arguments: calls.append(1) or decode(*arguments))
+    results = {}
+    for device in ("cpu", "gpu"):
+        panel = TracePanel("sample:tiny-moe-nonsense")
+        panel._inputs.device.value, panel._inputs.tokens.value = device, 4
+        results[device] = run(panel).result.perplexity
+        assert bool(calls) == (device == "gpu")
+    assert results["gpu"] == pytest.approx(results["cpu"], rel=1e-4)
