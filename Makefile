@@ -8,8 +8,9 @@ ENGINES := $(CURDIR)/.engines
 # The tests that run a real engine are skipped until `make engines` has run, or these name another Python.
 export SGLANG_PYTHON ?= $(patsubst %/.installed,%/bin/python,$(wildcard $(ENGINES)/sglang/.installed))
 export VLLM_PYTHON ?= $(patsubst %/.installed,%/bin/python,$(wildcard $(ENGINES)/vllm/.installed))
+export EXPORTERS_PYTHON ?= $(patsubst %/.installed,%/bin/python,$(wildcard $(ENGINES)/exporters/.installed))
 
-.PHONY: lab notebooks test bench engines agreement gpu lint install
+.PHONY: lab notebooks test bench engines exporters agreement gpu lint install
 
 # make lab SOURCE=path/to/checkpoint ARGS=--no-browser
 lab: $(VENV)/.installed
@@ -30,6 +31,9 @@ bench: install
 
 # The real SGLang and vLLM for dry runs, on a machine with no GPU.
 engines: $(ENGINES)/sglang/.installed $(ENGINES)/vllm/.installed
+
+# Quark and ModelOpt, for the test in which they read what Requant saves.
+exporters: $(ENGINES)/exporters/.installed
 
 # make agreement ARGS="--seed 7"
 agreement: $(VENV)/.installed

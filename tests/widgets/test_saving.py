@@ -1,6 +1,9 @@
 """What the Save buttons write, where, and what they say. Each format's own library reads the file."""
 
 import csv
+import os
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -62,7 +65,7 @@ READERS = {
 
 
 @pytest.mark.parametrize("to", TARGET_FORMATS)
-def test_the_formats_own_library_reads_what_save_wrote_in_each_layout_on_offer(panel, start, to):
+def test_a_library_reads_what_save_wrote_in_each_layout_on_offer(panel, start, to):
     panel._measure.value = to
     views, expected = settled(panel)._views, mi.requantize(torch.from_numpy(MODEL.values(NAME)), to=to).quantized
     assert "compressed-tensors" in views._dialect.options
@@ -75,6 +78,23 @@ def test_the_formats_own_library_reads_what_save_wrote_in_each_layout_on_offer(p
         # Some return BF16, and NVFP4 takes more than one product.
         tolerance = (2**-7 if theirs.dtype == torch.bfloat16 else 1e-6) * (to == "nvfp4")
         torch.testing.assert_close(theirs, expected.dequantize().to(theirs.dtype), rtol=tolerance, atol=0)
+
+
+@pytest.mark.skipif(not os.environ.get("EXPORTERS_PYTHON"), reason="run `make exporters`, and then `make test`")
+def test_quark_and_modelopt_read_what_save_wrote_in_their_layouts(panel, start):
+    saved = {}
+    for to, dialect in (("mxfp4", "quark"), ("nvfp4", "modelopt")):
+        panel._measure.value = to
+        assert settled(panel)._views._dialect.value == dialect
+        saved[to] = start / panel._views.saving.file.value
+        save(panel)
+    script = Path(__file__).with_name("exporters_decode.py")
+    subprocess.run([os.environ["EXPORTERS_PYTHON"], script, *saved.values()], check=True)
+    for to, path in saved.items():
+        expected = mi.requantize(torch.from_numpy(MODEL.values(NAME)), to=to).quantized.dequantize().float()
+        torch.testing.assert_close(
+            load_file(f"{path}.decoded")["weight"], expected, rtol=1e-6 * (to == "nvfp4"), atol=0
+        )
 
 
 def test_the_name_on_offer_is_free_and_follows_the_module_and_the_format(panel, start):
